@@ -1,0 +1,119 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"path"
+	"time"
+
+	"github.com/fsnotify/fsnotify"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+)
+
+// watcher waits for a change to what a read has seen. Where the kernel will not
+// watch, it only waits, and the interval takes over.
+type watcher struct {
+	log      klog.Logger
+	notify   *fsnotify.Watcher
+	seen     *witness
+	reported bool
+}
+
+func newWatcher(log klog.Logger) *watcher {
+	return &watcher{log: log}
+}
+
+func (w *watcher) close() {
+	if w.notify != nil {
+		_ = w.notify.Close() // nothing is lost with it
+	}
+}
+
+// cover watches the directories that matter to seen, and no others. It reports
+// whether any of them is new.
+func (w *watcher) cover(seen *witness) (added bool) {
+	if w.notify == nil {
+		var err error
+		if w.notify, err = fsnotify.NewWatcher(); err != nil {
+			w.complain(err)
+			return false
+		}
+	}
+	w.seen = seen
+	wanted := sets.KeySet(seen.listings)
+	for dir := range seen.listings {
+		wanted.Insert(path.Dir(dir))
+	}
+	for name, info := range seen.files {
+		if info == nil || !info.IsDir() {
+			wanted.Insert(path.Dir(name))
+		}
+	}
+	watched := sets.New(w.notify.WatchList()...)
+	for dir := range watched.Difference(wanted) {
+		_ = w.notify.Remove(dir) // fails if the directory has gone, and the watch with it
+	}
+	// Watched ones are added again too: the path may name another directory by now.
+	for dir := range wanted {
+		if err := w.notify.Add(dir); err == nil || errors.Is(err, fs.ErrNotExist) {
+			added = added || !watched.Has(dir) && (err == nil || seen.files[dir] != nil)
+		} else {
+			w.complain(err)
+		}
+	}
+	return added
+}
+
+func (w *watcher) complain(err error) {
+	if !w.reported {
+		w.log.Error(err, "Cannot watch the source for changes; it is read every --interval")
+	}
+	w.reported = true
+}
+
+// await returns when it is time to read: at once if a link was swapped, when
+// edits have ended, or after timeout.
+func (w *watcher) await(ctx context.Context, timeout time.Duration) {
+	var events <-chan fsnotify.Event
+	var failures <-chan error
+	if w.notify != nil {
+		events, failures = w.notify.Events, w.notify.Errors
+	}
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	var overdue <-chan time.Time
+	created := sets.New[string]()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+			return
+		case <-overdue:
+			return
+		case <-failures: // an overflow: anything may have happened
+		case event := <-events:
+			name := path.Clean(event.Name)
+			if _, isLink := w.seen.links[name]; isLink && event.Has(fsnotify.Create) {
+				return
+			}
+			if !created.Has(name) && !w.matters(name, event) {
+				continue
+			}
+			created.Insert(name)
+		}
+		if timer.Reset(quiet); overdue == nil {
+			overdue = time.After(restless)
+		}
+	}
+}
+
+func (w *watcher) matters(name string, event fsnotify.Event) bool {
+	if _, seen := w.seen.files[name]; seen {
+		return true
+	}
+	_, listed := w.seen.listings[path.Dir(name)]
+	return listed && visible(path.Base(name)) && !event.Has(fsnotify.Write)
+}

@@ -1,0 +1,118 @@
+// Package channel reads a tree of files as a set of addons, each with its
+// objects and its PruneSpec.
+//
+// A tree is a directory of manifests, a directory or file in kOps' kind: Addons
+// format, a kustomization, one manifest, or a .tar.gz of a directory. An addon
+// that does not load carries its own error and spoils no other.
+package channel
+
+import (
+	"errors"
+	"fmt"
+	"path"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"channeld.io/channeld/pkg/manifest"
+	"channeld.io/channeld/pkg/pruner"
+)
+
+// The limits on a source. A file may have [manifest.MaxFileSize] bytes.
+const (
+	MaxSourceSize = 256 << 20
+	MaxObjects    = 50_000
+	MaxAddons     = 1_000
+	// MaxEntries bounds a walk, which links can make exponential in the size of the tree.
+	MaxEntries = 200_000
+)
+
+// The errors for input past a limit.
+var (
+	ErrFileTooLarge   = fmt.Errorf("larger than the limit of %d MiB a file", manifest.MaxFileSize>>20)
+	ErrSourceTooLarge = fmt.Errorf("the source is larger than the limit of %d MiB", MaxSourceSize>>20)
+	ErrTooManyObjects = fmt.Errorf("the source has more than the limit of %d objects", MaxObjects)
+	ErrTooManyAddons  = fmt.Errorf("the source has more than the limit of %d addons", MaxAddons)
+	ErrTooManyEntries = fmt.Errorf("the source has more than the limit of %d files and directories", MaxEntries)
+)
+
+// PruneSpec says where an addon's leftovers may be.
+type PruneSpec = pruner.PruneSpec
+
+// Channel is one revision of a source. Treat it as read-only: loads that share
+// a Cache share its objects.
+type Channel struct {
+	// Name is the channel file's metadata.name, if there is one.
+	Name string
+	// File is the name of the channel file, if the source is in kOps' format.
+	File string
+	// Addons are sorted by name.
+	Addons []*Addon
+	// Notices name the files that were skipped.
+	Notices []string
+	// Digest changes with anything that could change what a pass does.
+	Digest string
+
+	barren sets.Set[string]
+}
+
+// Addon is a named set of objects.
+type Addon struct {
+	Name string
+	// Label is Name as the channeld.io/addon label holds it.
+	Label string
+	// Objects is empty if Err is set or the addon is Skipped.
+	Objects []*manifest.Object
+	// Content changes when the objects do, wherever they are written.
+	Content string
+	// Err joins everything that is wrong with the addon.
+	Err error
+	// Skipped says why no entry of the addon applies to this cluster.
+	Skipped string
+
+	Prune     *PruneSpec
+	DependsOn []string
+	Wait      bool
+	Selector  map[string]string
+	// KOps is set for an entry of a channel file.
+	KOps *KOps
+}
+
+// KOps holds what a channel file says of an addon for kOps' sake.
+type KOps struct {
+	Namespace string
+	ID        string
+	// ManifestHash is what kOps would record for the manifest as it now is.
+	ManifestHash       string
+	NeedsPKI           bool
+	NeedsRollingUpdate RollingUpdate
+}
+
+// RollingUpdate names the nodes that must be replaced when an addon changes.
+type RollingUpdate string
+
+// The values of needsRollingUpdate.
+const (
+	RollControlPlane RollingUpdate = "control-plane"
+	RollWorkers      RollingUpdate = "workers"
+	RollAll          RollingUpdate = "all"
+)
+
+// Err joins the errors of all addons.
+func (c *Channel) Err() error {
+	var errs []error
+	for _, addon := range c.Addons {
+		errs = append(errs, addon.Err)
+	}
+	return errors.Join(errs...)
+}
+
+// Barren reports whether a file, or a directory that it was in, is in the source
+// and yields no object: it is empty, no manifest, broken or ignored.
+func (c *Channel) Barren(file string) bool {
+	for ; file != "." && file != "/" && file != ""; file = path.Dir(file) {
+		if c.barren.Has(file) {
+			return true
+		}
+	}
+	return false
+}

@@ -1,0 +1,61 @@
+package channel
+
+import (
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// Declaration is one object of the channel, named as the cluster will name it.
+type Declaration struct {
+	*manifest.Object
+	// Addon is the first by name that declares the object.
+	Addon *Addon
+	// Err is set if the channel declares the object twice, differently.
+	Err error
+}
+
+// Scope says whether a kind is namespaced, if it knows the kind.
+type Scope func(schema.GroupKind) (namespaced, known bool)
+
+// Declarations returns each object once, in the order of the source. Objects
+// that need a namespace and name none get namespace. scope may be nil.
+func (c *Channel) Declarations(scope Scope, namespace string) []Declaration {
+	scopes, count := map[schema.GroupKind]bool{}, 0
+	for _, addon := range c.Addons {
+		count += len(addon.Objects)
+		for _, object := range addon.Objects {
+			if object.Defines != nil {
+				scopes[object.Defines.GroupKind] = object.Defines.Namespaced
+			}
+		}
+	}
+	namespaced := func(kind schema.GroupKind) bool {
+		if scope != nil {
+			if namespaced, known := scope(kind); known {
+				return namespaced
+			}
+		}
+		if namespaced, defined := scopes[kind]; defined {
+			return namespaced
+		}
+		return manifest.LikelyNamespaced(kind)
+	}
+	declarations := make([]Declaration, 0, count)
+	index := make(map[manifest.ID]int, count)
+	for _, addon := range c.Addons {
+		for _, object := range addon.Objects {
+			if id := object.InScope(namespaced(object.GroupKind()), namespace); id != object.ID {
+				placed := *object
+				placed.ID, object = id, &placed
+			}
+			if at, seen := index[object.ID]; !seen {
+				index[object.ID] = len(declarations)
+				declarations = append(declarations, Declaration{Object: object, Addon: addon})
+			} else if first := &declarations[at]; first.Digest != object.Digest {
+				first.Err = first.Position.Errorf("%s is also declared, differently, at %s: keep one", object.ID, object.Position)
+			}
+		}
+	}
+	return declarations
+}

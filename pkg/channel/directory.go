@@ -1,0 +1,129 @@
+package channel
+
+import (
+	"context"
+	"fmt"
+	"path"
+	"runtime"
+	"slices"
+	"strings"
+
+	"channeld.io/channeld/pkg/parallel"
+)
+
+// job loads one document. Walking a tree yields jobs, which then run in parallel.
+type job func() *document
+
+func refusal(name string, err error) []job {
+	return []job{func() *document { return failed(name, err) }}
+}
+
+// directory loads a source that is a directory.
+func (l *loader) directory(ctx context.Context, name string, top place) (*Channel, error) {
+	listing, err := l.list(top, nil)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	if file, err := l.findChannelFile(listing.entries); err != nil {
+		return nil, err
+	} else if file != nil {
+		return l.channelFile(ctx, file, origin{dir: top, ignore: listing.ignore})
+	}
+	var addons []*Addon
+	jobs := map[*Addon][]job{}
+	add := func(name string, work []job) {
+		addon := &Addon{Name: name, Prune: &PruneSpec{Auto: true}}
+		addons, jobs[addon] = append(addons, addon), work
+	}
+	if whole := l.asWhole(top, listing); whole != nil {
+		add(name, whole)
+		listing.entries = nil
+	}
+	first := map[string]entry{}
+	for _, e := range listing.entries {
+		name := e.shown
+		if !e.mode.IsDir() {
+			name = addonName(name)
+		}
+		if other, taken := first[name]; taken {
+			twin := addons[slices.IndexFunc(addons, func(a *Addon) bool { return a.Name == name })]
+			twin.Err = fmt.Errorf("%s and %s are both addon %q: rename one", other.shown, e.shown, name)
+			continue
+		}
+		first[name] = e
+		add(name, l.walk(e, listing.ignore, []string{top.real}))
+		if len(addons) > MaxAddons {
+			return nil, ErrTooManyAddons
+		}
+	}
+	l.run(addons, jobs, runtime.GOMAXPROCS(0))
+	return l.finish(&Channel{Addons: addons})
+}
+
+// run carries out the jobs of all addons.
+func (l *loader) run(addons []*Addon, jobs map[*Addon][]job, atOnce int) map[*Addon][]*document {
+	var all []job
+	for _, addon := range addons {
+		all = append(all, jobs[addon]...)
+	}
+	documents := parallel.Map(all, atOnce, func(j job) *document { return j() })
+	byAddon := map[*Addon][]*document{}
+	for _, addon := range addons {
+		byAddon[addon], documents = documents[:len(jobs[addon])], documents[len(jobs[addon]):]
+		l.collect(addon, byAddon[addon])
+	}
+	return byAddon
+}
+
+func (l *loader) findChannelFile(entries []entry) (*document, error) {
+	files := slices.DeleteFunc(slices.Clone(entries), func(e entry) bool { return e.err != nil || e.mode.IsDir() })
+	documents := parallel.Map(files, runtime.GOMAXPROCS(0), func(e entry) *document { return l.file(e.place) })
+	documents = slices.DeleteFunc(documents, func(d *document) bool { return !d.isChannel })
+	switch len(documents) {
+	case 0:
+		return nil, nil
+	case 1:
+		return documents[0], nil
+	}
+	return nil, fmt.Errorf("%s and %s are both channel files: point channeld at one", documents[0].name, documents[1].name)
+}
+
+// walk returns the jobs for a file, or for everything under a directory. above
+// holds the real paths of the directories that led to it.
+func (l *loader) walk(e entry, ignore rules, above []string) []job {
+	switch {
+	case e.err != nil:
+		return refusal(e.shown, e.err)
+	case !e.mode.IsDir():
+		return []job{func() *document { return l.file(e.place) }}
+	case slices.ContainsFunc(above, func(dir string) bool { return e.real == "." || strings.HasPrefix(dir+"/", e.real+"/") }):
+		return refusal(e.shown, errLinkCycle)
+	}
+	listing, err := l.list(e.place, ignore)
+	if err != nil {
+		return refusal(e.shown, err)
+	}
+	if whole := l.asWhole(e.place, listing); whole != nil {
+		return whole
+	}
+	var jobs []job
+	for _, child := range listing.entries {
+		jobs = append(jobs, l.walk(child, listing.ignore, append(slices.Clip(above), e.real))...)
+	}
+	return jobs
+}
+
+// asWhole returns the job for a directory that is not read file by file.
+func (l *loader) asWhole(dir place, listing listing) []job {
+	for _, e := range listing.entries {
+		if isKustomization(e.shown) {
+			return []job{func() *document { return l.kustomize(dir, e.shown) }}
+		}
+	}
+	for _, e := range listing.entries {
+		if path.Base(e.shown) == "Chart.yaml" {
+			return refusal(e.shown, fmt.Errorf("this is a Helm chart: render it with helm template, or name it in %s", ignoreFile))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,131 @@
+package channel
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/url"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// fetchesAtOnce is how many manifests of a channel are fetched in parallel.
+const fetchesAtOnce = 16
+
+// origin is what the manifests of a channel file are relative to: a directory
+// or a URL.
+type origin struct {
+	dir    place
+	ignore rules
+	url    *url.URL
+}
+
+// channelFile loads a source in kOps' format.
+func (l *loader) channelFile(ctx context.Context, file *document, from origin) (*Channel, error) {
+	if file.err != nil {
+		return nil, file.err
+	}
+	var parsed addonsFile
+	if err := decodeStrictly(file.name, file.root, &parsed); err != nil {
+		return nil, err
+	}
+	if parsed.Kind != "Addons" {
+		return nil, manifest.Position{File: file.name, Line: file.root.Line}.Errorf("kind is %q: a channel file has kind Addons", parsed.Kind)
+	}
+	c := &Channel{Name: manifest.ChildText(&parsed.Metadata, "name"), File: file.name}
+	var entries []*Addon
+	jobs := map[*Addon][]job{}
+	for i := range parsed.Spec.Addons {
+		node := &parsed.Spec.Addons[i]
+		at := manifest.Position{File: file.name, Line: node.Line}
+		entry, addon := readEntry(at, node, c.Name)
+		if addon.Name == "" {
+			return nil, errors.Join(addon.Err, at.Errorf("the entry has no name, and neither has the channel"))
+		}
+		if addon.Err == nil {
+			var err error
+			if addon.Skipped, err = l.mismatch(ctx, entry.KubernetesVersion); err != nil {
+				return nil, err
+			}
+		}
+		if addon.Err == nil && addon.Skipped == "" {
+			jobs[addon] = l.manifestJobs(ctx, at, entry, from)
+		}
+		entries = append(entries, addon)
+	}
+	if c.Addons = winners(entries); len(c.Addons) > MaxAddons {
+		return nil, ErrTooManyAddons
+	}
+	loaded := c.Addons
+	if l.KubernetesVersion == nil {
+		loaded = entries
+	}
+	for addon, documents := range l.run(loaded, jobs, fetchesAtOnce) {
+		// A hash in another format than ours is all that kOps will compare.
+		if hash := addon.KOps.ManifestHash; len(documents) == 1 && (hash == "" || sha256Hex.MatchString(hash)) {
+			addon.KOps.ManifestHash = documents[0].kopsHash
+		}
+	}
+	shareErrors(c.Addons, entries)
+	return l.finish(c)
+}
+
+func readEntry(at manifest.Position, node *yaml.Node, channelName string) (addonEntry, *Addon) {
+	var entry addonEntry
+	errs := []error{decodeStrictly(at.File, node, &entry)}
+	if entry.NeedsRollingUpdate == "worker" { // kOps' own spelling
+		entry.NeedsRollingUpdate = RollWorkers
+	}
+	if !slices.Contains([]RollingUpdate{"", RollControlPlane, RollWorkers, RollAll}, entry.NeedsRollingUpdate) {
+		errs = append(errs, at.Errorf("needsRollingUpdate is %q: use %s, %s or %s", entry.NeedsRollingUpdate, RollControlPlane, RollWorkers, RollAll))
+	}
+	if entry.Manifest == "" {
+		errs = append(errs, at.Errorf("the entry has no manifest"))
+	}
+	if _, err := parseRange(entry.KubernetesVersion); err != nil {
+		errs = append(errs, at.Errorf("%w", err))
+	}
+	for _, rule := range entry.Prune.Rules("") {
+		if err := rule.Validate(); err != nil {
+			errs = append(errs, at.Errorf("%w", err))
+		}
+	}
+	return entry, &Addon{
+		Name: cmp.Or(entry.Name, channelName), Err: errors.Join(errs...),
+		Prune: entry.Prune, DependsOn: entry.DependsOn, Wait: entry.Wait, Selector: entry.Selector,
+		KOps: &KOps{
+			Namespace: cmp.Or(entry.Namespace, metav1.NamespaceSystem), ID: entry.ID, ManifestHash: entry.ManifestHash,
+			NeedsPKI: entry.NeedsPKI, NeedsRollingUpdate: entry.NeedsRollingUpdate,
+		},
+	}
+}
+
+// winners returns, of the entries with one name, the last that is not skipped.
+func winners(entries []*Addon) []*Addon {
+	var addons []*Addon
+	index := map[string]int{}
+	for _, entry := range entries {
+		if at, seen := index[entry.Name]; !seen {
+			index[entry.Name], addons = len(addons), append(addons, entry)
+		} else if entry.Skipped == "" {
+			addons[at] = entry
+		}
+	}
+	return addons
+}
+
+// shareErrors fails an addon for the errors of its other entries: a broken one
+// may be the one that was meant to win.
+func shareErrors(addons, entries []*Addon) {
+	errs := map[string][]error{}
+	for _, entry := range entries {
+		errs[entry.Name] = append(errs[entry.Name], entry.Err)
+	}
+	for _, addon := range addons {
+		addon.Err = errors.Join(errs[addon.Name]...)
+	}
+}

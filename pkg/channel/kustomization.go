@@ -1,0 +1,93 @@
+package channel
+
+import (
+	"errors"
+	"net/url"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	yamlv3 "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/api/types"
+	"sigs.k8s.io/yaml"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// The keys under which a kustomization, or the configuration of a built-in
+// plugin, names files. Kustomize matches keys in any letter case.
+var (
+	resourceKeys = []string{"resources", "bases", "components"}
+	patchKeys    = []string{"path", "paths", "patchesstrategicmerge", "generators", "transformers", "validators", "configurations"}
+	dataKeys     = []string{"files", "envs", "env", "crds", "targetfilepath"}
+	chartKeys    = []string{"helmcharts", "helmchartinflationgenerator"}
+)
+
+// remote matches what kustomize would download or clone, also after "key=".
+var remote = regexp.MustCompile(`(?i)^([^=/]*=)?(git::)?([a-z][a-z0-9+]*://|[a-z][\w-]*@[^/:]+[:/]|github\.com[:/])`)
+
+// references notes which files a kustomization names as manifests, and refuses
+// remote ones and Helm charts.
+func (b *build) references(file place, key string, node *yamlv3.Node) error {
+	var errs []error
+	at := manifest.Position{File: file.shown, Line: node.Line}
+	switch node.Kind {
+	case yamlv3.AliasNode:
+		return b.references(file, key, node.Alias)
+	case yamlv3.MappingNode:
+		for pair := range slices.Chunk(node.Content, 2) {
+			errs = append(errs, b.references(file, strings.ToLower(pair[0].Value), pair[1]))
+		}
+	case yamlv3.SequenceNode:
+		if slices.Contains(chartKeys, key) && len(node.Content) > 0 {
+			return at.Errorf("helmCharts needs kustomize's Helm plugin, which channeld does not run: render the chart into the source")
+		}
+		for _, item := range node.Content {
+			errs = append(errs, b.references(file, key, item))
+		}
+	default:
+		return b.reference(file, at, key, node.Value)
+	}
+	return errors.Join(errs...)
+}
+
+func (b *build) reference(file place, at manifest.Position, key, value string) error {
+	isManifest := slices.Contains(resourceKeys, key) || slices.Contains(patchKeys, key)
+	switch {
+	case isManifest && strings.Contains(value, "\n"): // written inline
+		roots, err := manifest.Documents(file.shown, []byte(value))
+		errs := []error{err, manifest.CheckValues(file.shown, roots)}
+		for _, root := range roots {
+			if errors.Join(errs...) == nil && manifest.ChildText(root, "apiVersion") == "builtin" {
+				errs = append(errs, b.references(file, "", root))
+			}
+		}
+		return errors.Join(errs...)
+	case (isManifest || slices.Contains(dataKeys, key)) && remote.MatchString(value):
+		name := remote.FindString(value) + "..."
+		if location, err := url.Parse(value); err == nil {
+			name = Redact(location)
+		}
+		return at.Errorf("%s is remote, and channeld builds only what is in the source: copy it in", name)
+	case isManifest:
+		if target, err := b.enter(place{real: path.Dir(file.real)}, value); err == nil {
+			b.manifests[target.real] = slices.Contains(resourceKeys, key)
+		}
+	}
+	return nil
+}
+
+// withOrigins makes a kustomization note the file of each resource, so that
+// emptying a file can be told from removing it.
+func withOrigins(text []byte) ([]byte, error) {
+	var kustomization types.Kustomization
+	if err := kustomization.Unmarshal(text); err != nil {
+		return nil, err
+	}
+	if err := kustomization.CheckEmpty(); err != nil {
+		return nil, err
+	}
+	kustomization.BuildMetadata = append(kustomization.BuildMetadata, types.OriginAnnotations)
+	return yaml.Marshal(kustomization)
+}

@@ -1,0 +1,129 @@
+package channel
+
+import (
+	"bytes"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"regexp"
+
+	"sigs.k8s.io/kustomize/kyaml/filesys"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// build is one run of kustomize, and the file system that it sees. Going through
+// the loader makes every file that it reads, wherever that is, part of the
+// snapshot and subject to the limits.
+type build struct {
+	// FileSystem is empty, and stands in for the methods that a build never calls.
+	filesys.FileSystem
+	*loader
+	dir place
+
+	inputs       map[string]digest
+	manifests    map[string]bool // the real paths of files named as resources (true) or patches
+	hollow       []string
+	refusals     []error
+	linked       bool // a link was followed, which inputs cannot vouch for
+	secrets      bool
+	wantsOrigins bool
+}
+
+// locate takes kustomize's absolute paths.
+func (b *build) locate(name string) (place, error) {
+	at, err := b.enter(place{real: "."}, name)
+	if err != nil {
+		return at, &fs.PathError{Op: "open", Path: name, Err: err}
+	}
+	b.linked = b.linked || path.Join("/", at.real) != path.Clean(name)
+	return at, nil
+}
+
+func (b *build) Exists(name string) bool {
+	_, err := b.locate(name)
+	return err == nil
+}
+
+func (b *build) IsDir(name string) bool {
+	at, err := b.locate(name)
+	return err == nil && at.mode.IsDir()
+}
+
+func (b *build) CleanedAbs(name string) (filesys.ConfirmedDir, string, error) {
+	at, err := b.locate(name)
+	if err != nil {
+		return "", "", err
+	}
+	whole := path.Join("/", at.real)
+	if at.mode.IsDir() {
+		return filesys.ConfirmedDir(whole), "", nil
+	}
+	return filesys.ConfirmedDir(path.Dir(whole)), path.Base(whole), nil
+}
+
+var mentionsSecret = regexp.MustCompile(`kind\W+Secret|secretGenerator|stringData`)
+
+func (b *build) ReadFile(name string) ([]byte, error) {
+	file, err := b.locate(name)
+	if err != nil {
+		return nil, err
+	}
+	data, err := b.read(file)
+	if err != nil {
+		return nil, &fs.PathError{Op: "read", Path: name, Err: err}
+	}
+	relative, err := filepath.Rel(b.dir.real, file.real)
+	if err != nil {
+		return nil, err
+	}
+	b.inputs[relative], file.shown = sha256.Sum256(data), path.Join(b.dir.shown, relative)
+
+	// Anything else is a generator's input, and goes in byte for byte.
+	if isResource, isManifest := b.manifests[file.real]; isManifest || isKustomization(name) {
+		if data, err = manifest.Text(data); err == nil {
+			b.secrets = b.secrets || mentionsSecret.Match(data)
+			data, err = b.vet(file, data, isResource)
+		}
+		if err != nil {
+			b.refusals = append(b.refusals, err)
+		}
+	}
+	return data, err
+}
+
+// vet refuses a file that kustomize would mishandle or fetch something for.
+func (b *build) vet(file place, text []byte, isResource bool) ([]byte, error) {
+	roots, err := manifest.Documents(file.shown, text)
+	if err == nil {
+		err = manifest.CheckValues(file.shown, roots)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if len(roots) == 0 && isResource {
+		b.hollow = append(b.hollow, file.shown)
+	}
+	var errs []error
+	for _, root := range roots {
+		if isKustomization(file.real) || manifest.ChildText(root, "apiVersion") == "builtin" {
+			errs = append(errs, b.references(file, "", root))
+		}
+	}
+	if err := errors.Join(errs...); err != nil {
+		return nil, err
+	}
+	if len(roots) == 0 || !isKustomization(file.real) || path.Dir(file.real) != b.dir.real {
+		return text, nil
+	}
+	if b.wantsOrigins = bytes.Contains(text, []byte("originAnnotations")); b.wantsOrigins {
+		return text, nil
+	}
+	if text, err = withOrigins(text); err != nil {
+		return nil, fmt.Errorf("%s: %w", file.shown, b.explain(err))
+	}
+	return text, nil
+}

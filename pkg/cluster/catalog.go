@@ -1,0 +1,126 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/restmapper"
+)
+
+// ErrNotServed means that the cluster answered and has no such kind. A kind
+// whose API group did not answer gives another error: it may have objects.
+var ErrNotServed = errors.New("not served by this cluster")
+
+// Resource is where the objects of a kind are served.
+type Resource struct {
+	schema.GroupVersionResource
+	Kind       schema.GroupKind
+	Namespaced bool
+	// Stored is false for kinds that only answer questions, such as TokenReview.
+	Stored bool
+}
+
+// Catalog is what a cluster served at one moment.
+type Catalog struct {
+	kinds  map[schema.GroupKind][]Resource // the preferred version first
+	groups []*restmapper.APIGroupResources
+	silent map[string]bool
+}
+
+// discover does not use restmapper.GetAPIGroupResources, which hides the groups
+// that failed and so makes their kinds look as if they were not served.
+func discover(ctx context.Context, client discovery.DiscoveryInterface) (*Catalog, error) {
+	groups, lists, err := discovery.ToDiscoveryInterfaceWithContext(client).ServerGroupsAndResourcesWithContext(ctx)
+	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
+	if err != nil && !partial {
+		return nil, fmt.Errorf("asking the API server what it serves: %w", err)
+	}
+	c := &Catalog{kinds: map[schema.GroupKind][]Resource{}, silent: map[string]bool{}}
+	for version := range failed {
+		c.silent[version.Group] = true
+	}
+	served := map[string][]metav1.APIResource{}
+	for _, list := range lists {
+		served[list.GroupVersion] = list.APIResources
+	}
+	for _, group := range groups {
+		versioned := map[string][]metav1.APIResource{}
+		for _, version := range append([]metav1.GroupVersionForDiscovery{group.PreferredVersion}, group.Versions...) {
+			if _, seen := versioned[version.Version]; !seen {
+				versioned[version.Version] = served[version.GroupVersion]
+				c.add(schema.GroupVersion{Group: group.Name, Version: version.Version}, served[version.GroupVersion])
+			}
+		}
+		c.groups = append(c.groups, &restmapper.APIGroupResources{Group: *group, VersionedResources: versioned})
+	}
+	// Discovery passes over a 404 for the core group, which every cluster has.
+	if len(c.kinds[schema.GroupKind{Kind: "Namespace"}]) == 0 {
+		return nil, errors.New("asking the API server what it serves: its answer lacks the core API group")
+	}
+	return c, nil
+}
+
+func (c *Catalog) add(version schema.GroupVersion, resources []metav1.APIResource) {
+	for _, r := range resources {
+		if strings.Contains(r.Name, "/") {
+			continue
+		}
+		kind := schema.GroupKind{Group: version.Group, Kind: r.Kind}
+		c.kinds[kind] = append(c.kinds[kind], Resource{
+			GroupVersionResource: version.WithResource(r.Name),
+			Kind:                 kind,
+			Namespaced:           r.Namespaced,
+			Stored:               slices.Contains(r.Verbs, "list") && slices.Contains(r.Verbs, "delete"),
+		})
+	}
+}
+
+// Find returns the resource of a kind at a version, or at the preferred one if
+// version is empty.
+func (c *Catalog) Find(kind schema.GroupKind, version string) (Resource, error) {
+	var others []string
+	for _, resource := range c.kinds[kind] {
+		if version == "" || resource.Version == version {
+			return resource, nil
+		}
+		others = append(others, resource.GroupVersion().String())
+	}
+	switch {
+	case c.silent[kind.Group]:
+		return Resource{}, fmt.Errorf("API group %s does not answer: check its APIService", kind.Group)
+	case len(others) > 0:
+		return Resource{}, fmt.Errorf("version %s of %s is %w: use %s", version, kind, ErrNotServed, strings.Join(others, " or "))
+	default:
+		return Resource{}, fmt.Errorf("kind %s is %w", kind, ErrNotServed)
+	}
+}
+
+// Stored returns the preferred resource of every kind that has objects, by name.
+func (c *Catalog) Stored() []Resource {
+	var stored []Resource
+	for _, versions := range c.kinds {
+		if versions[0].Stored {
+			stored = append(stored, versions[0])
+		}
+	}
+	slices.SortFunc(stored, func(a, b Resource) int { return strings.Compare(a.Kind.String(), b.Kind.String()) })
+	return stored
+}
+
+// Silent returns the API groups that did not answer.
+func (c *Catalog) Silent() []string {
+	return slices.Sorted(maps.Keys(c.silent))
+}
+
+// Mapper returns a mapper for the names that people type, such as "deployments.apps".
+func (c *Catalog) Mapper() meta.RESTMapper {
+	return restmapper.NewDiscoveryRESTMapper(c.groups)
+}

@@ -1,0 +1,121 @@
+// Package cluster reads a Kubernetes cluster by kind: what it serves, and
+// summaries of the objects that it holds.
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// Client is a set of client-go clients with the catalog that they last saw. It
+// is safe for concurrent use.
+type Client struct {
+	Dynamic   dynamic.Interface
+	Discovery discovery.DiscoveryInterface
+	// Metadata is optional. With it, lists leave the objects' content on the server.
+	Metadata metadata.Interface
+
+	mu      sync.Mutex
+	catalog *Catalog
+}
+
+// Catalog returns what the cluster serves, asking only if it is not yet known.
+func (c *Client) Catalog(ctx context.Context) (*Catalog, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var err error
+	if c.catalog == nil {
+		c.catalog, err = discover(ctx, c.Discovery)
+	}
+	return c.catalog, err
+}
+
+// Forget makes the next call of Catalog ask again.
+func (c *Client) Forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.catalog = nil
+	if cached, ok := c.Discovery.(discovery.CachedDiscoveryInterface); ok {
+		cached.Invalidate()
+	}
+}
+
+// Resource returns where an object is served, at its kind's preferred version.
+func (c *Client) Resource(ctx context.Context, id manifest.ID) (Resource, error) {
+	catalog, err := c.Catalog(ctx)
+	if err != nil {
+		return Resource{}, err
+	}
+	return catalog.Find(id.GroupKind(), "")
+}
+
+// Get returns the object, or nil if there is none.
+func (c *Client) Get(ctx context.Context, id manifest.ID) (*Object, error) {
+	resource, err := c.Resource(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	live, err := c.GetMetadata(ctx, resource, id.InScope(resource.Namespaced, ""))
+	if live == nil {
+		return nil, err
+	}
+	return Describe(resource.Kind, live), nil
+}
+
+// GetMetadata returns the object's whole metadata, or nil if there is no object.
+func (c *Client) GetMetadata(ctx context.Context, resource Resource, id manifest.ID) (metav1.Object, error) {
+	var live metav1.Object
+	var err error
+	if c.Metadata != nil {
+		live, err = c.Metadata.Resource(resource.GroupVersionResource).Namespace(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	} else {
+		live, err = c.Objects(resource, id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+	}
+	switch {
+	case apierrors.IsNotFound(err):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("reading %s: %w", id, err)
+	}
+	return live, nil
+}
+
+// Objects returns the dynamic client for a resource in a namespace.
+func (c *Client) Objects(resource Resource, namespace string) dynamic.ResourceInterface {
+	return c.Dynamic.Resource(resource.GroupVersionResource).Namespace(namespace)
+}
+
+// Delete deletes the object in the background, provided that it has not changed
+// since it was described; if it has, the error is a Conflict. An object that is
+// already gone counts as deleted.
+func (c *Client) Delete(ctx context.Context, object *Object) error {
+	resource, err := c.Resource(ctx, object.ID)
+	if errors.Is(err, ErrNotServed) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	options := metav1.DeleteOptions{
+		Preconditions:     &metav1.Preconditions{UID: &object.UID, ResourceVersion: &object.ResourceVersion},
+		PropagationPolicy: new(metav1.DeletePropagationBackground),
+	}
+	err = c.Objects(resource, object.Namespace).Delete(ctx, object.Name, options)
+	// A 404 that names no object says that the version is gone, not the object.
+	if status := apierrors.APIStatus(nil); apierrors.IsNotFound(err) && errors.As(err, &status) {
+		if details := status.Status().Details; details != nil && details.Name != "" && !apierrors.IsUnexpectedServerError(err) {
+			return nil
+		}
+		c.Forget()
+	}
+	return err
+}

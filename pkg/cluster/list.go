@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+const defaultPageSize = 500
+
+// Query selects objects of one kind.
+type Query struct {
+	Kind schema.GroupKind
+	// Version is the API version to read through; empty is the preferred one.
+	Version string
+	// Namespace is empty for all, and ignored if the kind is not namespaced.
+	Namespace string
+	// Labels and Fields are selectors, as kubectl takes them.
+	Labels, Fields string
+	// Content asks Visit for whole objects, as *unstructured.Unstructured.
+	Content bool
+	// PageSize is 500 unless set.
+	PageSize int64
+}
+
+// List returns the objects that match. A kind that is not served has none.
+func (c *Client) List(ctx context.Context, query Query) ([]*Object, error) {
+	var objects []*Object
+	_, err := c.Visit(ctx, query, func(live metav1.Object) error {
+		objects = append(objects, Describe(query.Kind, live))
+		return nil
+	})
+	if errors.Is(err, ErrNotServed) {
+		return nil, nil
+	}
+	return objects, err
+}
+
+// Visit calls visit for each object that matches, holding one page at a time,
+// and stops at its first error. It returns the resourceVersion of the list,
+// which is always a consistent read.
+func (c *Client) Visit(ctx context.Context, query Query, visit func(metav1.Object) error) (string, error) {
+	catalog, err := c.Catalog(ctx)
+	if err != nil {
+		return "", err
+	}
+	resource, err := catalog.Find(query.Kind, query.Version)
+	if err != nil {
+		return "", err
+	}
+	if !resource.Namespaced {
+		query.Namespace = ""
+	}
+	options := metav1.ListOptions{LabelSelector: query.Labels, FieldSelector: query.Fields, Limit: cmp.Or(query.PageSize, defaultPageSize)}
+	for {
+		page, err := c.page(ctx, resource, query, options)
+		if apierrors.IsNotFound(err) {
+			c.Forget() // the kind, or this version of it, has gone since discovery
+		}
+		if err != nil {
+			return "", fmt.Errorf("listing %s: %w", resource.GroupResource(), err)
+		}
+		if err := meta.EachListItem(page, func(item runtime.Object) error {
+			live, err := meta.Accessor(item)
+			if err != nil {
+				return err
+			}
+			return visit(live)
+		}); err != nil {
+			return "", err
+		}
+		if options.Continue = page.GetContinue(); options.Continue == "" {
+			return page.GetResourceVersion(), nil
+		}
+	}
+}
+
+type listPage interface {
+	runtime.Object
+	metav1.ListInterface
+}
+
+func (c *Client) page(ctx context.Context, resource Resource, query Query, options metav1.ListOptions) (listPage, error) {
+	if query.Content || c.Metadata == nil {
+		return c.Objects(resource, query.Namespace).List(ctx, options)
+	}
+	return c.Metadata.Resource(resource.GroupVersionResource).Namespace(query.Namespace).List(ctx, options)
+}

@@ -1,0 +1,72 @@
+package cluster
+
+import (
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// Object is what a decision needs to know of a live object. It has none of the
+// object's content.
+type Object struct {
+	manifest.ID
+	UID             types.UID
+	ResourceVersion string
+	Labels          map[string]string
+	Annotations     map[string]string
+	Owners          []metav1.OwnerReference
+	Finalizers      []string
+	Terminating     bool
+	// Managers are the field managers that wrote more than the status.
+	Managers []string
+}
+
+// Describe summarises an object of a kind.
+func Describe(kind schema.GroupKind, live metav1.Object) *Object {
+	o := &Object{
+		ID:              manifest.NewID(kind, live.GetNamespace(), live.GetName()),
+		UID:             live.GetUID(),
+		ResourceVersion: live.GetResourceVersion(),
+		Labels:          live.GetLabels(),
+		Owners:          live.GetOwnerReferences(),
+		Finalizers:      live.GetFinalizers(),
+		Terminating:     live.GetDeletionTimestamp() != nil,
+	}
+	for key, value := range live.GetAnnotations() {
+		if o.Annotations == nil {
+			o.Annotations = map[string]string{}
+		}
+		if key != manifest.LastAppliedAnnotation {
+			o.Annotations[key] = value
+		}
+	}
+	for _, entry := range live.GetManagedFields() {
+		if entry.Subresource != "status" && !slices.Contains(o.Managers, entry.Manager) {
+			o.Managers = append(o.Managers, entry.Manager)
+		}
+	}
+	return o
+}
+
+// Marks returns channeld's marks on the object. They are empty if it has none,
+// or if they were copied from another object.
+func (o *Object) Marks() manifest.Marks {
+	if o.Annotations[manifest.IDAnnotation] != o.Key() {
+		return manifest.Marks{}
+	}
+	return manifest.Marks{
+		Channel: o.Labels[manifest.ChannelLabel],
+		Addon:   o.Labels[manifest.AddonLabel],
+		File:    o.Annotations[manifest.FileAnnotation],
+		Hash:    o.Annotations[manifest.HashAnnotation],
+	}
+}
+
+// Suspended reports whether somebody has asked channeld to leave the object alone.
+func (o *Object) Suspended() bool {
+	return o.Annotations[manifest.SuspendAnnotation] == "true"
+}

@@ -1,0 +1,77 @@
+package cluster
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Tool is another program that applies objects and marks them as its own.
+type Tool struct {
+	// Unit is what the tool calls a set of objects: "Helm release".
+	Unit string
+	// Keys are the labels and annotations that name the set.
+	Keys []string
+	// Manager is its field manager, where that alone shows ownership.
+	Manager string
+	// Contests is set for tools whose objects are not adopted unless asked.
+	Contests bool
+}
+
+// tools lacks app.kubernetes.io/managed-by, which every rendered chart carries
+// without belonging to any release.
+var tools = []Tool{
+	{Unit: "Helm release", Keys: []string{"meta.helm.sh/release-name", "meta.helm.sh/release-namespace"}, Contests: true},
+	{Unit: "Argo CD application", Keys: []string{"argocd.argoproj.io/tracking-id", "argocd.argoproj.io/instance"}, Manager: "argocd-controller", Contests: true},
+	{Unit: "Flux Kustomization", Keys: []string{"kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace"}},
+	{Unit: "Flux HelmRelease", Keys: []string{"helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace"}, Contests: true},
+	{Unit: "kapp application", Keys: []string{"kapp.k14s.io/app"}},
+	{Unit: "kubectl ApplySet", Keys: []string{"applyset.kubernetes.io/part-of"}},
+	{Unit: "cli-utils inventory", Keys: []string{"config.k8s.io/owning-inventory"}},
+	{Unit: "Gardener ManagedResource", Keys: []string{"resources.gardener.cloud/origin"}},
+}
+
+// Claim is another tool's word that an object is its own.
+type Claim struct {
+	Tool
+	Name string
+}
+
+func (c Claim) String() string {
+	if c.Name == "" {
+		return "an " + c.Unit
+	}
+	return fmt.Sprintf("%s %q", c.Unit, c.Name)
+}
+
+// Claims returns the other tools that count the object as theirs.
+func (o *Object) Claims() []Claim {
+	var claims []Claim
+	for _, tool := range tools {
+		if name := o.firstMark(tool.Keys); name != "" {
+			name, _, _ = strings.Cut(name, ":") // a tracking ID goes on to name the object
+			claims = append(claims, Claim{tool, name})
+		} else if tool.Manager != "" && slices.Contains(o.Managers, tool.Manager) {
+			claims = append(claims, Claim{tool, o.Labels["app.kubernetes.io/instance"]})
+		}
+	}
+	return claims
+}
+
+func (o *Object) firstMark(keys []string) string {
+	for _, key := range keys {
+		if value := o.Mark(key); value != "" {
+			return value
+		}
+	}
+	return ""
+}
+
+// Mark returns the annotation with the key, or else the label: tools differ in
+// which they use, and several accept both.
+func (o *Object) Mark(key string) string {
+	if value := o.Annotations[key]; value != "" {
+		return value
+	}
+	return o.Labels[key]
+}

@@ -1,0 +1,47 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+)
+
+// directives maps each annotation that a manifest may carry to its legal
+// values; nil allows any.
+var directives = map[string][]string{
+	PruneAnnotation:        {PruneKeep, PruneAllow},
+	ApplyAnnotation:        {ApplyCreateOnly},
+	RecreateAnnotation:     {"true", "false"},
+	SuspendAnnotation:      {"true", "false"},
+	DependsOnAnnotation:    nil,
+	IgnoreFieldsAnnotation: nil,
+}
+
+// checkDirectives refuses a misspelt channeld.io annotation, which would
+// otherwise leave an object without the protection that its author meant.
+func checkDirectives(annotations map[string]string) error {
+	var problems []string
+	for key, value := range annotations {
+		if !strings.HasPrefix(key, "channeld.io/") {
+			continue
+		}
+		legal, known := directives[key]
+		switch {
+		case !known:
+			problems = append(problems, fmt.Sprintf("annotation %q is none of %s",
+				key, strings.Join(slices.Sorted(maps.Keys(directives)), ", ")))
+		case legal != nil && !slices.Contains(legal, value):
+			problems = append(problems, fmt.Sprintf("annotation %s is %q: use %s", key, value, strings.Join(legal, " or ")))
+		}
+	}
+	if _, err := ParsePaths(annotations[IgnoreFieldsAnnotation]); err != nil {
+		problems = append(problems, fmt.Sprintf("annotation %s: %v", IgnoreFieldsAnnotation, err))
+	}
+	if len(problems) == 0 {
+		return nil
+	}
+	slices.Sort(problems)
+	return errors.New(strings.Join(problems, "; "))
+}

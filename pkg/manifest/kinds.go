@@ -1,0 +1,114 @@
+package manifest
+
+import (
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+const (
+	rbacGroup      = "rbac.authorization.k8s.io"
+	admissionGroup = "admissionregistration.k8s.io"
+)
+
+// The kinds that channeld treats specially.
+var (
+	CRD                   = schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}
+	ClusterRole           = schema.GroupKind{Group: rbacGroup, Kind: "ClusterRole"}
+	ClusterRoleBinding    = schema.GroupKind{Group: rbacGroup, Kind: "ClusterRoleBinding"}
+	ConfigMap             = schema.GroupKind{Kind: "ConfigMap"}
+	Endpoints             = schema.GroupKind{Kind: "Endpoints"}
+	Job                   = schema.GroupKind{Group: "batch", Kind: "Job"}
+	Lease                 = schema.GroupKind{Group: "coordination.k8s.io", Kind: "Lease"}
+	Namespace             = schema.GroupKind{Kind: "Namespace"}
+	PersistentVolume      = schema.GroupKind{Kind: "PersistentVolume"}
+	PersistentVolumeClaim = schema.GroupKind{Kind: "PersistentVolumeClaim"}
+	Pod                   = schema.GroupKind{Kind: "Pod"}
+	RoleBinding           = schema.GroupKind{Group: rbacGroup, Kind: "RoleBinding"}
+	Secret                = schema.GroupKind{Kind: "Secret"}
+	Service               = schema.GroupKind{Kind: "Service"}
+	ServiceAccount        = schema.GroupKind{Kind: "ServiceAccount"}
+)
+
+// Stage orders kinds: applies go from the first stage to the last, and deletes
+// the other way.
+type Stage int
+
+// The stages. Bindings follow roles because the server checks a binding against
+// its role; admission comes last so that no webhook blocks its own backend.
+const (
+	StageDefinitions Stage = iota
+	StageConfiguration
+	StageBindings
+	StageWorkloads
+	StageCustom
+	StageAdmission
+	StageCount
+)
+
+var groupStages = map[string]Stage{
+	"":                             StageConfiguration,
+	rbacGroup:                      StageConfiguration,
+	"certificates.k8s.io":          StageConfiguration,
+	"coordination.k8s.io":          StageConfiguration,
+	"discovery.k8s.io":             StageConfiguration,
+	"events.k8s.io":                StageConfiguration,
+	"flowcontrol.apiserver.k8s.io": StageConfiguration,
+	"networking.k8s.io":            StageConfiguration,
+	"node.k8s.io":                  StageConfiguration,
+	"resource.k8s.io":              StageConfiguration,
+	"scheduling.k8s.io":            StageConfiguration,
+	"storage.k8s.io":               StageConfiguration,
+	"apps":                         StageWorkloads,
+	"autoscaling":                  StageWorkloads,
+	"batch":                        StageWorkloads,
+	"policy":                       StageWorkloads,
+	admissionGroup:                 StageAdmission,
+	"apiregistration.k8s.io":       StageAdmission,
+}
+
+// StageOf returns the stage of a kind.
+func StageOf(kind schema.GroupKind) Stage {
+	switch kind {
+	case CRD, Namespace:
+		return StageDefinitions
+	case RoleBinding, ClusterRoleBinding:
+		return StageBindings
+	case Service, Pod, schema.GroupKind{Kind: "ReplicationController"}, schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}:
+		return StageWorkloads
+	}
+	if stage, builtIn := groupStages[kind.Group]; builtIn {
+		return stage
+	}
+	return StageCustom
+}
+
+// Stage returns the stage in which the object is applied.
+func (o *Object) Stage() Stage {
+	// The token controller deletes a token whose account does not exist yet.
+	if o.GroupKind() == Secret && o.Annotations["kubernetes.io/service-account.name"] != "" {
+		return StageBindings
+	}
+	return StageOf(o.GroupKind())
+}
+
+// IsWebhookConfiguration reports whether the kind registers admission webhooks.
+func IsWebhookConfiguration(kind schema.GroupKind) bool {
+	return kind.Group == admissionGroup && strings.HasSuffix(kind.Kind, "WebhookConfiguration")
+}
+
+var clusterScoped = []string{
+	"APIService", "CertificateSigningRequest", "ClusterRole", "ClusterRoleBinding", "ClusterTrustBundle",
+	"CSIDriver", "CSINode", "CustomResourceDefinition", "DeviceClass", "FlowSchema", "IngressClass", "IPAddress",
+	"MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding", "MutatingWebhookConfiguration", "Namespace", "Node",
+	"PersistentVolume", "PriorityClass", "PriorityLevelConfiguration", "RuntimeClass", "ServiceCIDR", "StorageClass",
+	"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding", "ValidatingWebhookConfiguration",
+	"VolumeAttachment", "VolumeAttributesClass",
+}
+
+// LikelyNamespaced tells the scope of a kind where there is no cluster to ask.
+// It is right for the built-in kinds and takes any other to be namespaced.
+func LikelyNamespaced(kind schema.GroupKind) bool {
+	return StageOf(kind) == StageCustom || !slices.Contains(clusterScoped, kind.Kind)
+}

@@ -1,0 +1,93 @@
+package manifest
+
+import (
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// The marks that channeld puts on what it applies.
+const (
+	ChannelLabel = "channeld.io/channel"
+	AddonLabel   = "channeld.io/addon"
+
+	HashAnnotation = "channeld.io/hash"
+	FileAnnotation = "channeld.io/file"
+	// IDAnnotation holds the object's own [ID.Key]. A copy names another
+	// object, which is how it is told from the original.
+	IDAnnotation = "channeld.io/id"
+
+	// RecordLabel is on the ConfigMap and the Lease that hold a channel's state.
+	RecordLabel = "channeld.io/record"
+)
+
+// The annotations by which people steer channeld.
+const (
+	PruneAnnotation        = "channeld.io/prune"
+	ApplyAnnotation        = "channeld.io/apply"
+	RecreateAnnotation     = "channeld.io/recreate"
+	SuspendAnnotation      = "channeld.io/suspend"
+	DependsOnAnnotation    = "channeld.io/depends-on"
+	IgnoreFieldsAnnotation = "channeld.io/ignore-fields"
+
+	PruneKeep       = "keep"
+	PruneAllow      = "allow"
+	ApplyCreateOnly = "create-only"
+)
+
+// Marks say whose an object is and what was applied to it.
+type Marks struct {
+	Channel string
+	Addon   string // as returned by LabelValue
+	File    string
+	Hash    string
+}
+
+// Labels returns the marks that are labels.
+func (m Marks) Labels() map[string]string {
+	return map[string]string{ChannelLabel: m.Channel, AddonLabel: m.Addon}
+}
+
+// Annotations returns the marks that are annotations, for the object id.
+func (m Marks) Annotations(id ID) map[string]string {
+	return map[string]string{HashAnnotation: m.Hash, FileAnnotation: m.File, IDAnnotation: id.Key()}
+}
+
+// Marked returns a copy of the object that bears the marks.
+func (o *Object) Marked(m Marks) *Object {
+	marked := *o
+	marked.Labels = overlaid(o.Labels, m.Labels())
+	marked.Annotations = overlaid(o.Annotations, m.Annotations(o.ID))
+	return &marked
+}
+
+func overlaid(base, top map[string]string) map[string]string {
+	merged := make(map[string]string, len(base)+len(top))
+	maps.Copy(merged, base)
+	maps.Copy(merged, top)
+	return merged
+}
+
+var unfitForLabel = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
+
+// LabelValue returns name if a label can hold it, and otherwise a readable
+// stand-in that no other name shares.
+func LabelValue(name string) string {
+	if name != "" && len(validation.IsValidLabelValue(name)) == 0 {
+		return name
+	}
+	stem := unfitForLabel.ReplaceAllString(name, "-")
+	return strings.TrimLeft(stem[:min(len(stem), 50)]+"-"+Hash(name)[:12], "._-")
+}
+
+// SplitList returns the items of a comma-separated annotation.
+func SplitList(value string) []string {
+	items := strings.FieldsFunc(value, func(r rune) bool { return r == ',' || r == '\n' })
+	for i := range items {
+		items[i] = strings.TrimSpace(items[i])
+	}
+	return slices.DeleteFunc(items, func(item string) bool { return item == "" })
+}

@@ -1,0 +1,116 @@
+package manifest
+
+import (
+	"encoding/base64"
+	"fmt"
+	"maps"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// LastAppliedAnnotation is where client-side kubectl keeps a copy of the whole
+// object, Secret values included.
+const LastAppliedAnnotation = "kubectl.kubernetes.io/last-applied-configuration"
+
+// fill completes an identified object from its fields, which it consumes.
+func (o *Object) fill(fields map[string]any) error {
+	metadata := mapAt(fields, "metadata")
+	o.Labels, o.Annotations = stringMap(metadata["labels"]), stringMap(metadata["annotations"])
+	if metadata["uid"] != nil || metadata["resourceVersion"] != nil {
+		o.forgetCluster(fields)
+	}
+	for _, name := range []string{
+		"name", "namespace", "labels", "annotations",
+		"uid", "resourceVersion", "generation", "creationTimestamp", "selfLink", "managedFields",
+		"deletionTimestamp", "deletionGracePeriodSeconds",
+	} {
+		delete(metadata, name)
+	}
+	for key := range (Marks{}).Labels() {
+		delete(o.Labels, key)
+	}
+	for key := range (Marks{}).Annotations(ID{}) {
+		delete(o.Annotations, key)
+	}
+	delete(o.Annotations, LastAppliedAnnotation)
+	if err := checkDirectives(o.Annotations); err != nil {
+		return err
+	}
+
+	switch spec := mapAt(fields, "spec"); o.GroupKind() {
+	case Secret:
+		if err := foldStringData(fields); err != nil {
+			return err
+		}
+	case Job:
+		o.SelfRemoving = spec["ttlSecondsAfterFinished"] != nil
+	case CRD:
+		group, _ := spec["group"].(string)
+		kind, _ := mapAt(spec, "names")["kind"].(string)
+		o.Defines = &Definition{schema.GroupKind{Group: group, Kind: kind}, spec["scope"] == "Namespaced"}
+	}
+
+	if len(metadata) > 0 {
+		o.otherMetadata = maps.Clone(metadata)
+	}
+	delete(fields, "metadata")
+	o.body = mustEncode(fields)
+	anywhere := *o
+	anywhere.Namespace = ""
+	o.Digest = Hash(string(anywhere.JSON()))
+	return nil
+}
+
+// forgetCluster drops, from an object saved from a cluster, what that cluster
+// added and another would refuse or act on.
+func (o *Object) forgetCluster(fields map[string]any) {
+	delete(fields, "status")
+	delete(mapAt(fields, "metadata"), "ownerReferences")
+	delete(o.Annotations, "deployment.kubernetes.io/revision")
+	delete(o.Annotations, "deprecated.daemonset.template.generation")
+	if spec := mapAt(fields, "spec"); o.GroupKind() == Job {
+		if manual, _ := spec["manualSelector"].(literal); manual.encoded == "true" {
+			return
+		}
+		delete(spec, "selector")
+		for _, label := range []string{"controller-uid", "batch.kubernetes.io/controller-uid"} {
+			delete(o.Labels, label)
+			delete(mapAt(spec, "template", "metadata", "labels"), label)
+		}
+	}
+}
+
+// foldStringData does what the server would. Sent as stringData, a key is not
+// recorded as ours, so it would neither be watched for drift nor ever removed.
+func foldStringData(secret map[string]any) error {
+	data := stringMap(secret["data"])
+	for key, value := range data {
+		if _, err := base64.StdEncoding.DecodeString(value); err != nil {
+			return fmt.Errorf("data %q is not base64: encode it, or move it to stringData", key)
+		}
+	}
+	for key, value := range stringMap(secret["stringData"]) {
+		if data == nil {
+			data = map[string]string{}
+		}
+		data[key] = base64.StdEncoding.EncodeToString([]byte(value))
+	}
+	delete(secret, "stringData")
+	if data != nil {
+		secret["data"] = data
+	}
+	return nil
+}
+
+// stringMap converts a mapping that checkText has passed. A null is empty text.
+func stringMap(value any) map[string]string {
+	entries, _ := value.(map[string]any)
+	if len(entries) == 0 {
+		return nil
+	}
+	texts := make(map[string]string, len(entries))
+	for key, entry := range entries {
+		texts[key], _ = entry.(string)
+	}
+	return texts
+}

@@ -1,0 +1,100 @@
+package manifest
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// textCheck finds values that YAML reads as numbers or booleans in places where
+// Kubernetes wants text. kubectl answers some of them by dropping the whole map.
+type textCheck struct {
+	object *Object
+	errs   []error
+}
+
+func checkText(object *Object, fields map[string]any) error {
+	c := textCheck{object: object}
+	c.metadata(mapAt(fields, "metadata"))
+	kind := object.GroupKind()
+	switch {
+	case kind == ConfigMap || kind == Secret:
+		for _, field := range []string{"data", "stringData", "binaryData"} {
+			c.textMap(field, fields[field])
+		}
+	case kind == Service:
+		c.textMap("selector", mapAt(fields, "spec")["selector"])
+	case kind != CRD && StageOf(kind) != StageCustom:
+		// Only in built-in kinds does a field's name tell its type.
+		c.walk(fields["spec"])
+	}
+	slices.SortFunc(c.errs, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
+	return errors.Join(c.errs...)
+}
+
+func (c *textCheck) metadata(metadata map[string]any) {
+	c.textMap("label", metadata["labels"])
+	c.textMap("annotation", metadata["annotations"])
+}
+
+func (c *textCheck) walk(value any) {
+	if items, ok := value.([]any); ok {
+		for _, item := range items {
+			c.walk(item)
+		}
+	}
+	fields, _ := value.(map[string]any)
+	for name, child := range fields {
+		items, _ := child.([]any)
+		switch name {
+		case "metadata":
+			c.metadata(mapAt(fields, name))
+		case "matchLabels", "nodeSelector":
+			if mapAt(fields, name)["nodeSelectorTerms"] == nil {
+				c.textMap(name, child)
+			}
+		case "args", "command":
+			for i, item := range items {
+				c.text(fmt.Sprintf("%s[%d]", name, i), item)
+			}
+		case "env":
+			for _, item := range items {
+				variable, _ := item.(map[string]any)
+				c.text(fmt.Sprintf("env %q", variable["name"]), variable["value"])
+			}
+		default:
+			c.walk(child)
+		}
+	}
+}
+
+func (c *textCheck) textMap(what string, value any) {
+	entries, ok := value.(map[string]any)
+	if !ok && value != nil {
+		c.errs = append(c.errs, c.object.Position.Errorf("%s: %s: want a mapping of names to text", c.object.ID, what))
+	}
+	for key, entry := range entries {
+		if _, isText := entry.(string); !isText {
+			c.text(fmt.Sprintf("%s %q", what, key), entry)
+		}
+	}
+}
+
+func (c *textCheck) text(what string, value any) {
+	if _, isText := value.(string); isText || value == nil {
+		return
+	}
+	at := c.object.Position
+	if l, ok := value.(literal); ok {
+		at.Line = l.node.Line
+	}
+	c.errs = append(c.errs, at.Errorf("%s: %s %s", c.object.ID, what, notText(value, c.object.GroupKind() == Secret)))
+}
+
+func notText(value any, secret bool) string {
+	if l, ok := value.(literal); ok && !secret {
+		return fmt.Sprintf("is %s, not a string: quote it", l.node.Value)
+	}
+	return "is not a string: quote it"
+}

@@ -1,0 +1,178 @@
+package manifest
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	// MaxFileSize is the limit on a file, and on what its aliases expand to.
+	MaxFileSize = 32 << 20
+
+	maxDepth = 200
+	// nodeCost is about what a value takes in memory besides its text.
+	nodeCost = 64
+)
+
+var (
+	errTooDeep   = fmt.Errorf("values are nested more than the limit of %d deep", maxDepth)
+	errAliasBomb = fmt.Errorf("aliases expand to more than the limit of %d MiB a file", MaxFileSize>>20)
+)
+
+// literal is a number or a boolean. It remembers how it was written, for the
+// error that tells its author to quote it.
+type literal struct {
+	encoded string
+	node    *yaml.Node
+}
+
+func (l literal) MarshalJSON() ([]byte, error) { return []byte(l.encoded), nil }
+
+// booleans are those of YAML 1.1, which is what kubectl reads.
+var booleans = map[string]bool{
+	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,
+	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,
+	"true": true, "True": true, "TRUE": true, "false": false, "False": false, "FALSE": false,
+}
+
+// converter turns the syntax trees of one file into maps, slices, strings,
+// literals and nils.
+type converter struct {
+	file     string
+	aliases  int // how many aliases enclose the current node
+	expanded int
+}
+
+func (c *converter) at(node *yaml.Node) Position { return Position{c.file, node.Line} }
+
+func (c *converter) value(node *yaml.Node, depth int) (any, error) {
+	if depth > maxDepth {
+		return nil, c.at(node).Errorf("%w", errTooDeep)
+	}
+	if c.aliases > 0 {
+		if c.expanded += nodeCost + len(node.Value); c.expanded > MaxFileSize {
+			return nil, c.at(node).Errorf("%w", errAliasBomb)
+		}
+	}
+	switch node.Kind {
+	case yaml.AliasNode:
+		c.aliases++
+		defer func() { c.aliases-- }()
+		return c.value(node.Alias, depth+1)
+	case yaml.MappingNode:
+		return c.mapping(node, depth)
+	case yaml.SequenceNode:
+		items := make([]any, len(node.Content))
+		for i, child := range node.Content {
+			var err error
+			if items[i], err = c.value(child, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return items, nil
+	default:
+		value, err := scalar(node)
+		if err != nil {
+			return nil, c.at(node).Errorf("%w", err)
+		}
+		return value, nil
+	}
+}
+
+// mapping keeps keys as they are written, where kubectl would turn on into true.
+func (c *converter) mapping(node *yaml.Node, depth int) (map[string]any, error) {
+	fields := make(map[string]any, len(node.Content)/2)
+	var merges []any
+	for i := 0; i+1 < len(node.Content); i += 2 {
+		key := node.Content[i]
+		if unaliased(key).Kind != yaml.ScalarNode {
+			return nil, c.at(key).Errorf("a key is not text: quote a value that begins with {; %s", templateAdvice)
+		}
+		name := unaliased(key).Value
+		if c.aliases > 0 || key.Kind == yaml.AliasNode {
+			c.expanded += len(name)
+		}
+		if _, repeated := fields[name]; repeated {
+			return nil, c.repeated(key, name, depth)
+		}
+		value, err := c.value(node.Content[i+1], depth+1)
+		if err != nil {
+			return nil, err
+		}
+		if key.Tag != "!!merge" {
+			fields[name] = value
+		} else if several, ok := value.([]any); ok {
+			merges = append(merges, several...)
+		} else {
+			merges = append(merges, value)
+		}
+	}
+	if c.expanded > MaxFileSize {
+		return nil, c.at(node).Errorf("%w", errAliasBomb)
+	}
+	if !mergeUnder(fields, merges) {
+		return nil, c.at(node).Errorf("<< merges something that is not a mapping")
+	}
+	return fields, nil
+}
+
+func (c *converter) repeated(key *yaml.Node, name string, depth int) error {
+	if depth == 0 {
+		return c.at(key).Errorf("key %q is repeated: is a --- missing between two objects?", name)
+	}
+	return c.at(key).Errorf("key %q is repeated: remove one", name)
+}
+
+func mergeUnder(fields map[string]any, merges []any) bool {
+	for _, merge := range merges {
+		defaults, ok := merge.(map[string]any)
+		if !ok {
+			return false
+		}
+		for name, value := range defaults {
+			if _, set := fields[name]; !set {
+				fields[name] = value
+			}
+		}
+	}
+	return true
+}
+
+func scalar(node *yaml.Node) (any, error) {
+	if truth, ok := booleans[node.Value]; ok && (node.Style == 0 || node.Tag == "!!bool") {
+		return literal{strconv.FormatBool(truth), node}, nil
+	}
+	switch node.Tag {
+	case "!!str", "!!timestamp", "!!merge":
+		return node.Value, nil
+	case "!!null":
+		if node.Anchor != "" && node.Value == "" {
+			return nil, errors.New("a value begins with & and so is read as an anchor on nothing: quote it")
+		}
+		return nil, nil
+	case "!!int", "!!float", "!!binary":
+		return decodeScalar(node)
+	default:
+		return nil, errors.New("a value begins with ! and so is read as a YAML tag: quote it")
+	}
+}
+
+func decodeScalar(node *yaml.Node) (any, error) {
+	if n, err := strconv.ParseInt(node.Value, 0, 64); err == nil && node.Tag == "!!int" {
+		return literal{strconv.FormatInt(n, 10), node}, nil
+	}
+	var value any
+	if node.Decode(&value) == nil {
+		if text, ok := value.(string); ok {
+			return text, nil
+		}
+		if encoded, err := json.Marshal(value); err == nil {
+			return literal{string(encoded), node}, nil
+		}
+	}
+	return nil, fmt.Errorf("a value is no %s that Kubernetes can store: quote it", node.Tag)
+}

@@ -1,0 +1,132 @@
+package pruner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"channeld.io/channeld/pkg/cluster"
+	"channeld.io/channeld/pkg/manifest"
+	"channeld.io/channeld/pkg/parallel"
+)
+
+// Rule is an entry of an addon's PruneSpec.
+type Rule struct {
+	KindSpec
+	// Addon is the value of the channeld.io/addon label on the addon's objects.
+	Addon string
+}
+
+// Rules returns the spec's entries as those of an addon.
+func (s *PruneSpec) Rules(addon string) []Rule {
+	if s == nil {
+		return nil
+	}
+	rules := make([]Rule, len(s.Kinds))
+	for i, kind := range s.Kinds {
+		rules[i] = Rule{KindSpec: kind, Addon: addon}
+	}
+	return rules
+}
+
+// RuleError says that the objects of a rule could not be found.
+type RuleError struct {
+	Rule Rule
+	Err  error
+}
+
+func (e *RuleError) Error() string { return e.Err.Error() }
+func (e *RuleError) Unwrap() error { return e.Err }
+
+// Find returns the candidates that the rules cover, in order, with the joined
+// RuleErrors of those that failed. Rules of one kind share a list.
+func (p *Pruner) Find(ctx context.Context, rules []Rule) ([]Candidate, error) {
+	searches, errs := p.share(rules)
+	type finding struct {
+		objects []*cluster.Object
+		err     error
+	}
+	findings := parallel.Map(searches, parallel.Requests, func(s *search) (f finding) {
+		f.objects, f.err = listIn(ctx, p.Lister, s.query(), s.namespaces())
+		return f
+	})
+	var candidates []Candidate
+	seen := sets.New[types.UID]()
+	for i, s := range searches {
+		if err := findings[i].err; err != nil {
+			if apierrors.IsBadRequest(err) {
+				err = fmt.Errorf("%w for %s: %w", ErrBadSpec, s.kind.Kind, err)
+			}
+			for _, m := range s.matchers {
+				errs = append(errs, &RuleError{m.Rule, err})
+			}
+			continue
+		}
+		for _, object := range findings[i].objects {
+			if p.declares(object) || seen.Has(object.UID) {
+				continue
+			}
+			if at := slices.IndexFunc(s.matchers, func(m matcher) bool { return m.covers(object) }); at >= 0 {
+				seen.Insert(object.UID)
+				candidates = append(candidates, Candidate{object, s.matchers[at].Rule})
+			}
+		}
+	}
+	slices.SortFunc(candidates, func(a, b Candidate) int { return a.Compare(b.ID) })
+	return candidates, errors.Join(errs...)
+}
+
+// matcher is a rule with its label selector parsed.
+type matcher struct {
+	Rule
+	selector labels.Selector
+}
+
+func (p *Pruner) matcher(rule Rule) (matcher, error) {
+	if err := rule.Validate(); err != nil {
+		return matcher{}, err
+	}
+	if rule.Selects() {
+		selector, err := labels.Parse(rule.LabelSelector)
+		return matcher{rule, selector}, err
+	}
+	if p.Channel == "" || rule.Addon == "" {
+		return matcher{}, fmt.Errorf("%w for %s: it needs a labelSelector, or a channel and an addon", ErrBadSpec, rule.Kind)
+	}
+	selector, err := labels.ValidatedSelectorFromSet(manifest.Marks{Channel: p.Channel, Addon: rule.Addon}.Labels())
+	return matcher{rule, selector}, err
+}
+
+func (m matcher) covers(object *cluster.Object) bool {
+	if object.Namespace != "" && len(m.Namespaces) > 0 && !slices.Contains(m.Namespaces, object.Namespace) {
+		return false
+	}
+	// A copy of one of the addon's objects is not one of them.
+	return m.selector.Matches(labels.Set(object.Labels)) && (m.Selects() || object.Marks().Channel != "")
+}
+
+// listIn lists in the namespaces, or in all if there are none. It may return
+// objects of other namespaces too: one list of the cluster serves for several.
+func listIn(ctx context.Context, lister Lister, query cluster.Query, namespaces []string) ([]*cluster.Object, error) {
+	if len(namespaces) != 1 {
+		objects, err := lister.List(ctx, query)
+		if len(namespaces) == 0 || !apierrors.IsForbidden(err) {
+			return objects, err
+		}
+	}
+	var objects []*cluster.Object
+	for _, query.Namespace = range namespaces {
+		found, err := lister.List(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		objects = append(objects, found...)
+	}
+	return objects, nil
+}
