@@ -16,6 +16,9 @@ import (
 	"channeld.io/channeld/pkg/channel"
 )
 
+// ErrEmpty is for a source that declares nothing.
+var ErrEmpty = errors.New("the source holds no objects: manifests end in .yaml, .yml or .json")
+
 // Options say how to reach a source.
 type Options struct {
 	// AllowHTTP permits plain HTTP to other hosts than this one.
@@ -36,7 +39,7 @@ type Snapshot struct {
 	// Revision is git-sync's commit, else a digest of the content.
 	Revision string
 	Err      error
-	// Found is set if there is something at the location, be it broken.
+	// Found is set once there has been something at the location, be it broken.
 	Found bool
 
 	seen *witness
@@ -128,6 +131,7 @@ func (s *Source) Read(ctx context.Context) *Snapshot {
 		snapshot = s.readLocal(ctx)
 	}
 	previous := s.latest.Load()
+	snapshot.Found = snapshot.Found || previous != nil && previous.Found
 	if snapshot.Err == nil {
 		snapshot.Revision = cmp.Or(snapshot.Revision, snapshot.Channel.Digest[:12])
 	} else if snapshot.Revision = ""; previous != nil {

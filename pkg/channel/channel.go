@@ -116,3 +116,6 @@ func (c *Channel) Barren(file string) bool {
 	}
 	return false
 }
+
+// Gapless reports whether the source has addons, and no file that is Barren.
+func (c *Channel) Gapless() bool { return len(c.Addons) > 0 && len(c.barren) == 0 }

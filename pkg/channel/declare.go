@@ -1,6 +1,8 @@
 package channel
 
 import (
+	"fmt"
+
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"channeld.io/channeld/pkg/manifest"
@@ -53,7 +55,7 @@ func (c *Channel) Declarations(scope Scope, namespace string) []Declaration {
 				index[object.ID] = len(declarations)
 				declarations = append(declarations, Declaration{Object: object, Addon: addon})
 			} else if first := &declarations[at]; first.Digest != object.Digest {
-				first.Err = first.Position.Errorf("%s is also declared, differently, at %s: keep one", object.ID, object.Position)
+				first.Err = fmt.Errorf("it is also declared, differently, at %s: keep one", object.Position)
 			}
 		}
 	}

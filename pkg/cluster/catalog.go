@@ -8,11 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/restmapper"
+
+	"channeld.io/channeld/pkg/suggest"
 )
 
 // ErrNotServed means that the cluster answered and has no such kind. A kind
@@ -120,7 +122,28 @@ func (c *Catalog) Silent() []string {
 	return slices.Sorted(maps.Keys(c.silent))
 }
 
-// Mapper returns a mapper for the names that people type, such as "deployments.apps".
-func (c *Catalog) Mapper() meta.RESTMapper {
-	return restmapper.NewDiscoveryRESTMapper(c.groups)
+// Resolve returns the kind that a person means by "Deployment", "deployments" or
+// "deployment.apps". The error for an unknown one has the near matches.
+func (c *Catalog) Resolve(name string) (schema.GroupKind, error) {
+	if kind := schema.ParseGroupKind(name); c.kinds[kind] != nil {
+		return kind, nil
+	}
+	resource := schema.ParseGroupResource(strings.ToLower(name)).WithVersion("")
+	matches, _ := restmapper.NewDiscoveryRESTMapper(c.groups).KindsFor(resource) // the error says only that there are none
+	names := sets.New[string]()
+	for _, match := range matches {
+		if match.Group == "" {
+			return match.GroupKind(), nil
+		}
+		names.Insert(match.GroupKind().String())
+	}
+	if len(names) == 1 {
+		return matches[0].GroupKind(), nil
+	} else if len(names) > 1 {
+		return schema.GroupKind{}, fmt.Errorf("kind %q is ambiguous: use %s", name, strings.Join(sets.List(names), " or "))
+	}
+	for kind := range c.kinds {
+		names.Insert(kind.Kind, kind.String())
+	}
+	return schema.GroupKind{}, fmt.Errorf("kind %q is %w%s", name, ErrNotServed, suggest.Near(name, sets.List(names)))
 }

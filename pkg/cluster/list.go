@@ -33,10 +33,19 @@ type Query struct {
 // List returns the objects that match. A kind that is not served has none.
 func (c *Client) List(ctx context.Context, query Query) ([]*Object, error) {
 	var objects []*Object
-	_, err := c.Visit(ctx, query, func(live metav1.Object) error {
-		objects = append(objects, Describe(query.Kind, live))
-		return nil
-	})
+	list := func() error {
+		objects = nil
+		_, err := c.Visit(ctx, query, func(live metav1.Object) error {
+			objects = append(objects, Describe(query.Kind, live))
+			return nil
+		})
+		return err
+	}
+	err := list()
+	// Discovery was out of date, or the list took longer than its continue token lasts.
+	if apierrors.IsNotFound(err) || apierrors.IsResourceExpired(err) {
+		err = list()
+	}
 	if errors.Is(err, ErrNotServed) {
 		return nil, nil
 	}

@@ -4,8 +4,6 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
-
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // LastAppliedAnnotation is where client-side kubectl keeps a copy of the whole
@@ -45,9 +43,7 @@ func (o *Object) fill(fields map[string]any) error {
 	case Job:
 		o.SelfRemoving = spec["ttlSecondsAfterFinished"] != nil
 	case CRD:
-		group, _ := spec["group"].(string)
-		kind, _ := mapAt(spec, "names")["kind"].(string)
-		o.Defines = &Definition{schema.GroupKind{Group: group, Kind: kind}, spec["scope"] == "Namespaced"}
+		o.Defines = definitionOf(spec)
 	}
 
 	if len(metadata) > 0 {
@@ -61,6 +57,25 @@ func (o *Object) fill(fields map[string]any) error {
 	return nil
 }
 
+func definitionOf(spec map[string]any) *Definition {
+	d := &Definition{Namespaced: spec["scope"] == "Namespaced"}
+	d.Group, _ = spec["group"].(string)
+	d.Kind, _ = mapAt(spec, "names")["kind"].(string)
+	versions, _ := spec["versions"].([]any)
+	for _, item := range versions {
+		version, _ := item.(map[string]any)
+		if name, _ := version["name"].(string); isTrue(version["served"]) {
+			d.Served = append(d.Served, name)
+		}
+	}
+	return d
+}
+
+func isTrue(value any) bool {
+	l, _ := value.(literal)
+	return l.encoded == "true"
+}
+
 // forgetCluster drops, from an object saved from a cluster, what that cluster
 // added and another would refuse or act on.
 func (o *Object) forgetCluster(fields map[string]any) {
@@ -69,7 +84,7 @@ func (o *Object) forgetCluster(fields map[string]any) {
 	delete(o.Annotations, "deployment.kubernetes.io/revision")
 	delete(o.Annotations, "deprecated.daemonset.template.generation")
 	if spec := mapAt(fields, "spec"); o.GroupKind() == Job {
-		if manual, _ := spec["manualSelector"].(literal); manual.encoded == "true" {
+		if isTrue(spec["manualSelector"]) {
 			return
 		}
 		delete(spec, "selector")

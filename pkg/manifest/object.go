@@ -45,6 +45,8 @@ type Object struct {
 type Definition struct {
 	schema.GroupKind
 	Namespaced bool
+	// Served are the versions that it serves.
+	Served []string
 }
 
 // Position is a place in a source. Line counts from 1 and is 0 when unknown.

@@ -32,7 +32,7 @@ func (p *Pruner) Delete(ctx context.Context, judged []Verdict, options DeleteOpt
 	verdicts := slices.Clone(judged)
 	for stage := manifest.StageCount - 1; stage >= 0; stage-- {
 		if stage == manifest.StageCustom-1 {
-			deferForOperators(verdicts, options)
+			DeferForOperators(verdicts, options.Urgent)
 		}
 		inStage := func() []*Verdict {
 			return slices.DeleteFunc(withDecision(verdicts, Doomed), func(v *Verdict) bool { return manifest.StageOf(v.GroupKind()) != stage })
@@ -89,14 +89,15 @@ func (p *Pruner) lookAgain(ctx context.Context, v *Verdict) error {
 	case len(found) != 1 || !m.covers(found[0]):
 		v.Decision, v.Reason = Kept, "is no longer covered by its prune entry"
 	default:
-		*v = p.screen(Candidate{found[0], v.Rule})
+		*v = p.Screen(Candidate{found[0], v.Rule})
 	}
 	return nil
 }
 
-// deferForOperators spares what is left while a custom resource waits for a
-// finalizer: the operator that removes it may be among them.
-func deferForOperators(verdicts []Verdict, options DeleteOptions) {
+// DeferForOperators turns the Doomed of earlier stages into Deferred, in place,
+// while a custom resource waits for a finalizer: the operator that removes it
+// may be among them. Delete calls it; call it on a copy to see what would wait.
+func DeferForOperators(verdicts []Verdict, urgent func(*cluster.Object) bool) {
 	var waiting []manifest.ID
 	for _, v := range verdicts {
 		if manifest.StageOf(v.GroupKind()) == manifest.StageCustom && len(v.Finalizers) > 0 &&
@@ -108,7 +109,7 @@ func deferForOperators(verdicts []Verdict, options DeleteOptions) {
 		return
 	}
 	for _, v := range withDecision(verdicts, Doomed) {
-		if options.Urgent == nil || !options.Urgent(v.Object) {
+		if manifest.StageOf(v.GroupKind()) < manifest.StageCustom && (urgent == nil || !urgent(v.Object)) {
 			v.Decision, v.Reason = Deferred, fmt.Sprintf("may be needed to finish deleting %s", some(waiting))
 		}
 	}

@@ -19,7 +19,7 @@ import (
 func (p *Pruner) Judge(ctx context.Context, candidates []Candidate) []Verdict {
 	verdicts := make([]Verdict, len(candidates))
 	for i, candidate := range candidates {
-		verdicts[i] = p.screen(candidate)
+		verdicts[i] = p.Screen(candidate)
 	}
 	p.Review(ctx, verdicts)
 	return verdicts
@@ -42,8 +42,8 @@ func (p *Pruner) Review(ctx context.Context, verdicts []Verdict) {
 	}
 }
 
-// screen applies the guards that need nothing but the object.
-func (p *Pruner) screen(candidate Candidate) Verdict {
+// Screen applies the guards that need nothing but the object, and makes no request.
+func (p *Pruner) Screen(candidate Candidate) Verdict {
 	for _, guard := range neverGuards {
 		if reason := guard(p, candidate.Object); reason != "" {
 			return Verdict{Candidate: candidate, Decision: Kept, Reason: reason}

@@ -14,9 +14,13 @@ var neverGuards = []func(*Pruner, *cluster.Object) string{
 	stillDeclared, markedToKeep, controlled, notOurs, foundational,
 }
 
+// ReasonDeclared is why a candidate is Kept that has turned out to be a declared
+// object under another API group.
+const ReasonDeclared = "is declared"
+
 func stillDeclared(p *Pruner, object *cluster.Object) string {
 	if p.declares(object) {
-		return "is declared"
+		return ReasonDeclared
 	}
 	return ""
 }

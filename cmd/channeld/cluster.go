@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	_ "k8s.io/client-go/plugin/pkg/client/auth/oidc" // as in kubectl
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/transport"
+
+	"channeld.io/channeld/internal/applier"
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/record"
+)
+
+var errNoChannel = errors.New("there is no channel")
+
+// connect finds the cluster as kubectl does, except that with nothing to go by it
+// does not try localhost:8080.
+func (a *app) connect(wrappers ...transport.WrapperFunc) (*live.Connection, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	rules.ExplicitPath, rules.MigrationRules = a.kubeconfig, nil
+	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: a.context}).ClientConfig()
+	if clientcmd.IsEmptyConfig(err) {
+		return nil, errors.New("no cluster is configured, and this is not a Pod: set KUBECONFIG, or pass --kubeconfig")
+	} else if err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	if a.as != "" { // not an override, which the in-cluster configuration would ignore
+		config.Impersonate.UserName = a.as
+	}
+	config.UserAgent, config.WarningHandlerWithContext = "channeld/"+buildVersion(), &applier.Warnings{}
+	config.Wrap(transport.Wrappers(wrappers...))
+	return live.Connect(config)
+}
+
+// store returns the record of --channel, or of the cluster's only channel.
+func (a *app) store(ctx context.Context) (*record.Store, error) {
+	connection, err := a.connect()
+	if err != nil {
+		return nil, err
+	}
+	store := &record.Store{Connection: connection, Namespace: a.stateNamespace, Channel: a.channel}
+	if a.channel != "" {
+		return store, nil
+	}
+	states, err := record.Channels(ctx, connection, a.stateNamespace)
+	switch names := slices.Sorted(maps.Keys(states)); {
+	case err != nil:
+		return nil, err
+	case len(names) == 0:
+		return nil, fmt.Errorf("%w with a record in namespace %s: check --state-namespace", errNoChannel, a.stateNamespace)
+	case len(names) > 1:
+		return nil, usage("the cluster has several channels: pass --channel with one of %s", strings.Join(names, ", "))
+	default:
+		store.Channel = names[0]
+		return store, nil
+	}
+}
+
+// commandFor returns a command line that reaches the same channel as this one did.
+func (a *app) commandFor(channel, arguments string) string {
+	line := "channeld " + arguments + " --channel " + channel
+	for _, flag := range [][3]string{{"state-namespace", a.stateNamespace, "kube-system"}, {"kubeconfig", a.kubeconfig}, {"context", a.context}} {
+		if value := flag[1]; value != flag[2] {
+			if strings.ContainsAny(value, " \t'\"\\$`&|;<>()*?!#~") {
+				value = "'" + strings.ReplaceAll(value, "'", `'\''`) + "'"
+			}
+			line += " --" + flag[0] + " " + value
+		}
+	}
+	return line
+}
+
+func resolveKinds(ctx context.Context, connection *live.Connection, names []string) ([]schema.GroupKind, error) {
+	catalog, err := connection.Catalog(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var kinds []schema.GroupKind
+	for _, name := range names {
+		kind, err := catalog.Resolve(strings.TrimSpace(name))
+		if err != nil {
+			return nil, usage("--kinds: %w", err)
+		}
+		if !slices.Contains(kinds, kind) {
+			kinds = append(kinds, kind)
+		}
+	}
+	return kinds, nil
+}

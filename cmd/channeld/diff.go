@@ -1,0 +1,48 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"channeld.io/channeld/internal/reconcile"
+)
+
+func (a *app) diffCommand() *cobra.Command {
+	var t target
+	var readOnly bool
+	command := &cobra.Command{
+		Use:   "diff SOURCE",
+		Short: "Show what sync would change, delete and hold",
+		Long: `Print a unified diff of each object that sync would write, from server-side dry
+runs, and then what it would delete or hold and why. Nothing is written, and the
+values of Secrets are masked.
+
+Exit codes: 0 no difference, 1 differences, 2 failed.`,
+		Example: `  channeld diff ./addons
+  channeld diff ./addons --channel addons --read-only`,
+		Args: cobra.ExactArgs(1),
+		RunE: a.runE(func(ctx context.Context, args []string) error {
+			if err := t.read(ctx, a, args[0]); err != nil {
+				return failure(exitDiffFailed, err)
+			}
+			result := reconcile.New(t.connection, t.source, t.options).Preview(ctx, !readOnly)
+			differs := result.Count(reconcile.Held, reconcile.Waiting) > 0
+			for _, outcome := range result.Outcomes {
+				a.out.diff(outcome.Diff)
+				differs = differs || outcome.Action.Changes()
+			}
+			a.printResult(t.options.Channel, result, heading(t.options.Channel, result)+" would have")
+			if result.Err != nil || result.Count(reconcile.Failed) > 0 {
+				return failure(exitDiffFailed, exitFor(result))
+			} else if differs {
+				return &exit{code: exitDiffers}
+			}
+			return nil
+		}),
+	}
+	t.addFlags(command)
+	command.Flags().BoolVar(&readOnly, "read-only", false, "compare without dry runs, which need the right to write")
+	command.Flags().BoolVar(&t.options.AllowMassPrune, "allow-mass-prune", false, massPruneHelp)
+	return command
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"sigs.k8s.io/yaml"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// percentage is a flag that takes 50 or 50%.
+type percentage struct{ value *int }
+
+func (p percentage) String() string { return strconv.Itoa(*p.value) + "%" }
+func (percentage) Type() string     { return "percentage" }
+
+func (p percentage) Set(text string) (err error) {
+	if *p.value, err = strconv.Atoi(strings.TrimSuffix(text, "%")); err != nil || *p.value < 0 || *p.value > 100 {
+		return errors.New("use a whole percentage from 0% to 100%")
+	}
+	return nil
+}
+
+// duration is a flag that refuses a time shorter than least.
+type duration struct {
+	value *time.Duration
+	least time.Duration
+}
+
+func (d duration) String() string { return d.value.String() }
+func (duration) Type() string     { return "duration" }
+
+func (d duration) Set(text string) (err error) {
+	if *d.value, err = time.ParseDuration(text); err != nil || *d.value < d.least {
+		return fmt.Errorf("use a time such as 90s or 5m, of at least %s", d.least)
+	}
+	return nil
+}
+
+func addDuration(flags *pflag.FlagSet, value *time.Duration, name string, initial, least time.Duration, help string) {
+	*value = initial
+	flags.Var(duration{value, least}, name, help)
+}
+
+func addTimeout(flags *pflag.FlagSet, value *time.Duration, help string) {
+	addDuration(flags, value, "timeout", 5*time.Minute, time.Millisecond, help)
+}
+
+// format is the flag -o. It is empty for the output that people read.
+type format string
+
+func (f *format) String() string { return string(*f) }
+func (*format) Type() string     { return "format" }
+
+func (f *format) Set(text string) error {
+	if *f = format(text); text != "json" && text != "yaml" {
+		return errors.New("use json or yaml")
+	}
+	return nil
+}
+
+func (f *format) addTo(command *cobra.Command, help string) {
+	command.Flags().VarP(f, "output", "o", help)
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions([]string{"json", "yaml"}, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+func encode[T any](f format, value T) ([]byte, error) {
+	encoded, err := json.MarshalIndent(value, "", "  ")
+	if encoded = manifest.EscapeControls(encoded); err == nil && f == "yaml" {
+		return yaml.JSONToYAML(encoded)
+	}
+	return append(encoded, '\n'), err
+}

@@ -1,0 +1,63 @@
+// Channeld keeps a Kubernetes cluster's addons equal to a directory or URL of manifests.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"channeld.io/channeld/internal/printable"
+	"channeld.io/channeld/internal/reconcile"
+)
+
+// The exit codes. Those of diff are kubectl diff's.
+const (
+	exitFailed = 1
+	exitUsage  = 2
+	exitHeld   = 3
+
+	exitDiffers    = 1
+	exitDiffFailed = 2
+)
+
+// exit is the error of a command that has run, with its exit code. Any other
+// error is one of usage.
+type exit struct {
+	code int
+	err  error
+}
+
+func (e *exit) Error() string { return fmt.Sprint(e.err) }
+
+// failure gives an error the exit code of a failed command, unless it has one.
+func failure(code int, err error) error {
+	if _, coded := errors.AsType[*exit](err); coded || err == nil {
+		return err
+	}
+	return &exit{code, err}
+}
+
+func usage(format string, args ...any) error {
+	return &exit{exitUsage, fmt.Errorf(format, args...)}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	command, err := newRoot().ExecuteContextC(ctx)
+	if err == nil {
+		return
+	}
+	end, ran := errors.AsType[*exit](err)
+	if !ran {
+		fmt.Fprintf(os.Stderr, "channeld: %s\nRun '%s --help' for usage.\n", printable.Lines(err.Error()), command.CommandPath())
+		os.Exit(exitUsage)
+	}
+	for _, line := range reconcile.Leaves(end.err) {
+		fmt.Fprintln(os.Stderr, "channeld:", printable.Line(line.Error()))
+	}
+	os.Exit(end.code)
+}

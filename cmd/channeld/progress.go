@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"channeld.io/channeld/internal/reconcile"
+)
+
+const (
+	barWidth = 24
+	// What is over sooner than barDelay needs no bar.
+	barDelay  = 300 * time.Millisecond
+	barPeriod = 50 * time.Millisecond
+)
+
+// progressBar is one line of a terminal that is drawn over and over.
+type progressBar struct {
+	enabled bool
+
+	mu      sync.Mutex
+	text    string
+	pending *time.Timer
+	began   time.Time
+	shown   bool
+}
+
+func newProgressBar(enabled bool) *progressBar {
+	return &progressBar{enabled: enabled, began: time.Now()}
+}
+
+func (b *progressBar) progress(step string, done, total int) {
+	if !b.enabled || total == 0 {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	filled := barWidth * min(done, total) / total
+	b.text = fmt.Sprintf("%s [%s%s] %d/%d", step, strings.Repeat("=", filled), strings.Repeat(" ", barWidth-filled), min(done, total), total)
+	if b.pending == nil {
+		b.pending = time.AfterFunc(max(barPeriod, barDelay-time.Since(b.began)), b.draw)
+	}
+}
+
+func (b *progressBar) draw() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.pending = nil; b.text != "" {
+		fmt.Fprint(os.Stderr, "\r\x1b[K"+b.text)
+		b.shown = true
+	}
+}
+
+// waiting shows how many objects a result still waits for.
+func (b *progressBar) waiting(result *reconcile.Result) {
+	total := len(result.Outcomes) - result.Count(reconcile.Unready, reconcile.Notice)
+	b.progress("waiting", max(0, total-result.Count(reconcile.Unready, reconcile.Waiting, reconcile.Terminating, reconcile.Pending, reconcile.Held, reconcile.Failed)), total)
+}
+
+func (b *progressBar) clear() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.text = ""; b.shown {
+		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		b.shown = false
+	}
+}

@@ -1,0 +1,71 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"channeld.io/channeld/internal/daemon"
+	"channeld.io/channeld/internal/hangup"
+)
+
+func (a *app) runCommand() *cobra.Command {
+	var t target
+	var listen string
+	var interval time.Duration
+	command := &cobra.Command{
+		Use:   "run SOURCE",
+		Short: "Keep the cluster equal to SOURCE, as a daemon",
+		Long: `Apply SOURCE whenever it changes, delete what has left it, and repair drift.
+SIGHUP reads and applies everything again; SIGTERM ends the daemon.
+It serves /healthz, /readyz and /metrics.`,
+		Example: `  channeld run /git/current/addons --channel addons
+  channeld run https://example.com/platform/channel.yaml --interval 30s`,
+		Args: cobra.ExactArgs(1),
+		RunE: a.runE(func(ctx context.Context, args []string) error {
+			metrics := daemon.NewMetrics()
+			if err := t.open(a, args[0], metrics.CountRequests); err != nil {
+				return err
+			}
+			t.options.Progress = nil
+			d := &daemon.Daemon{Connection: t.connection, Source: t.source, Options: t.options, Interval: interval, Metrics: metrics, Hangups: hangup.Signals()}
+			if listen != "" {
+				stop, err := serve(ctx, listen, d.Handler())
+				if err != nil {
+					return fmt.Errorf("--listen: %w", err)
+				}
+				defer stop()
+			}
+			d.Run(ctx)
+			return nil
+		}),
+	}
+	t.addFlags(command)
+	flags := command.Flags()
+	flags.StringVar(&listen, "listen", ":8080", "the `address` of the HTTP endpoints; empty for none")
+	addDuration(flags, &interval, "interval", time.Minute, 10*time.Millisecond, "how often to poll a URL, and to read a directory though no change was noticed")
+	addDuration(flags, &t.options.PruneDelay, "prune-delay", 10*time.Second, 0, "delete only once no more objects have gone missing for this long")
+	return command
+}
+
+func serve(ctx context.Context, address string, handler http.Handler) (stop func(), err error) {
+	listener, err := (&net.ListenConfig{}).Listen(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	log := klog.FromContext(ctx)
+	log.Info("Serving", "address", listener.Addr().String(), "version", buildVersion())
+	server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	go func() {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error(err, "The HTTP endpoints have stopped")
+		}
+	}()
+	return func() { _ = server.Close() }, nil
+}

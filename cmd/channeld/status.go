@@ -1,0 +1,124 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"github.com/spf13/cobra"
+	k8sduration "k8s.io/apimachinery/pkg/util/duration"
+
+	"channeld.io/channeld/internal/printable"
+	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/internal/status"
+)
+
+func (a *app) statusCommand() *cobra.Command {
+	var output format
+	var wait bool
+	var revision string
+	var timeout time.Duration
+	command := &cobra.Command{
+		Use:   "status [ADDON]",
+		Short: "Show each addon's revision and state, errors and held deletes",
+		Example: `  channeld status
+  channeld status dns -o json
+  channeld status --wait --revision "$(git rev-parse HEAD)"`,
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeAddons,
+		RunE: a.runE(func(ctx context.Context, args []string) error {
+			if err := status.CheckRevision(revision); err != nil {
+				return usage("--revision: %w", err)
+			} else if revision != "" && !wait {
+				return usage("--revision goes with --wait")
+			}
+			store, err := a.store(ctx)
+			if err != nil {
+				return err
+			}
+			var current *status.Status
+			if wait {
+				current, err = status.Wait(ctx, store, optional(args), revision, timeout, a.showReadiness)
+			} else {
+				current, err = status.Read(ctx, store, optional(args))
+			}
+			if current == nil {
+				return err
+			}
+			return errors.Join(err, a.printStatus(current, output))
+		}),
+	}
+	output.addTo(command, "print the status as json or yaml")
+	flags := command.Flags()
+	flags.BoolVar(&wait, "wait", false, "return once everything is applied and healthy")
+	flags.StringVar(&revision, "revision", "", "with --wait, the `commit` or revision to wait for, or its beginning")
+	addTimeout(flags, &timeout, "how long --wait waits")
+	return command
+}
+
+func (a *app) showReadiness(s *status.Status) {
+	ready := slices.DeleteFunc(slices.Clone(s.Addons), func(addon status.Addon) bool { return addon.State != record.Ready })
+	a.out.progress("waiting", len(ready), len(s.Addons))
+}
+
+var phaseColours = map[record.Phase]colour{
+	record.Ready: green, record.Applied: green, record.Failed: red,
+	record.Progressing: yellow, record.Waiting: yellow, record.Suspended: yellow, record.Leaving: yellow,
+}
+
+func (a *app) printStatus(s *status.Status, output format) error {
+	out := a.out
+	if out.clear(); output != "" {
+		text, err := encode(output, s)
+		fmt.Fprintf(out, "%s", text)
+		return err
+	}
+	out.line("Channel:  %s", s.Channel)
+	out.line("Source:   %s", s.Source)
+	out.line("Revision: %s", cmp.Or(s.Revision, "none"))
+	out.line("Writer:   %s", cmp.Or(s.Daemon, "no daemon is alive; this is how the last pass left things"))
+	for _, control := range s.Controls {
+		out.line("Control:  %s", control)
+	}
+	// Every cell of a column is painted, so that the escapes widen them alike.
+	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
+	fmt.Fprintf(table, "\nADDON\tREVISION\t%s\tOBJECTS\tHELD\tAGE\n", out.paint(plain, "STATE"))
+	for _, addon := range s.Addons {
+		age := "-"
+		if !addon.Changed.IsZero() {
+			age = k8sduration.HumanDuration(max(0, time.Since(addon.Changed)))
+		}
+		state := out.paint(cmp.Or(phaseColours[addon.State], plain), printable.Line(string(addon.State)))
+		fmt.Fprintf(table, "%s\t%.12s\t%s\t%d\t%d\t%s\n", printable.Line(addon.Name), printable.Line(cmp.Or(addon.Revision, "-")), state, addon.Objects, addon.Held, age)
+	}
+	err := table.Flush()
+	if len(s.Problems) > 0 {
+		out.line("")
+	}
+	for _, problem := range s.Problems {
+		out.outcome(problem.Type, problem.Message)
+	}
+	if s.OmittedProblems > 0 {
+		out.line("and %d more, which the record has no room for: see the log, or channeld diff", s.OmittedProblems)
+	}
+	a.printHold(s.Channel, s.Hold)
+	return err
+}
+
+// completeAddons completes the names of addons from the record.
+func (a *app) completeAddons(command *cobra.Command, _ []string, _ string) ([]string, cobra.ShellCompDirective) {
+	ctx, cancel := context.WithTimeout(command.Context(), 3*time.Second)
+	defer cancel()
+	var names []string
+	if _, state, err := a.record(ctx); err == nil {
+		for _, addon := range state.Addons {
+			names = append(names, printable.Line(addon.Name))
+		}
+	}
+	slices.Sort(names)
+	return names, cobra.ShellCompDirectiveNoFileComp
+}

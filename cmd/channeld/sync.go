@@ -1,0 +1,75 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"channeld.io/channeld/internal/daemon"
+	"channeld.io/channeld/internal/reconcile"
+	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/pkg/channel"
+)
+
+const massPruneHelp = "lift the brakes on an empty or wholly new source, on emptied files and on mass deletes"
+
+func (a *app) syncCommand() *cobra.Command {
+	var t target
+	var convergence daemon.Convergence
+	command := &cobra.Command{
+		Use:   "sync SOURCE",
+		Short: "Make the cluster equal to SOURCE, once",
+		Long: `Apply what is new, changed or drifted, delete what has left SOURCE, and exit.
+SOURCE is a directory, a channel file, a manifest or a .tar.gz, or the URL of such a file.`,
+		Example: `  channeld sync ./addons
+  channeld sync ./addons --wait --timeout 10m`,
+		Args: cobra.ExactArgs(1),
+		RunE: a.runE(func(ctx context.Context, args []string) error {
+			if err := t.read(ctx, a, args[0]); err != nil {
+				return err
+			}
+			return a.sync(ctx, &t, convergence)
+		}),
+	}
+	t.addFlags(command)
+	flags := command.Flags()
+	flags.BoolVar(&convergence.Wait, "wait", false, "also wait until everything is healthy, and what was deleted is gone")
+	addTimeout(flags, &convergence.Timeout, "how long to wait for health, and for addons that others depend on")
+	flags.BoolVar(&t.options.AllowMassPrune, "allow-mass-prune", false, massPruneHelp)
+	addDuration(flags, &t.options.PruneDelay, "prune-delay", 0, 0, "wait this long before the second look at the source that precedes any delete")
+	return command
+}
+
+func (a *app) sync(ctx context.Context, t *target, convergence daemon.Convergence) error {
+	c := t.source.Latest().Channel
+	t.options.Watch = c != nil && (convergence.Wait || slices.ContainsFunc(c.Addons, func(addon *channel.Addon) bool { return addon.Wait || len(addon.DependsOn) > 0 }))
+	engine := reconcile.New(t.connection, t.source, t.options)
+	convergence.Waiting = a.out.waiting
+	convergence.Pass = func(ctx context.Context, retry bool) *reconcile.Result {
+		return engine.Pass(ctx, reconcile.Trigger{Retry: retry})
+	}
+	if t.options.Watch {
+		convergence.Changed = engine.Changed()
+	}
+	name := t.options.Channel
+	store := record.Store{Connection: t.connection, Namespace: a.stateNamespace, Channel: name}
+	err := store.Hold(ctx, record.Command, func(ctx context.Context) error {
+		result := convergence.Converge(ctx)
+		a.printResult(name, result, heading(name, result))
+		return exitFor(result)
+	})
+	if busy, ok := errors.AsType[*record.BusyError](err); ok {
+		return fmt.Errorf("%w: change its source, or run %s", busy, a.commandFor(name, "resync"))
+	}
+	return err
+}
+
+func heading(channel string, result *reconcile.Result) string {
+	if result.Revision == "" {
+		return "channel " + channel
+	}
+	return fmt.Sprintf("channel %s at %.12s", channel, result.Revision)
+}

@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"channeld.io/channeld/internal/daemon"
+	"channeld.io/channeld/internal/reconcile"
+	"channeld.io/channeld/internal/record"
+)
+
+func (a *app) uninstallCommand() *cobra.Command {
+	var removal reconcile.Removal
+	var selector string
+	convergence := daemon.Convergence{Finish: true}
+	command := &cobra.Command{
+		Use:   "uninstall ADDON... | --all | --selector LABELS",
+		Short: "Remove addons from the cluster",
+		Long: `Delete every object of some addons, under the guards. No source is needed.
+If it is interrupted, run it again.`,
+		Example: `  channeld uninstall dashboard --dry-run
+  channeld uninstall dashboard --wait
+  channeld uninstall --all --keep-objects`,
+		ValidArgsFunction: a.completeAddons,
+	}
+	command.RunE = a.runE(func(ctx context.Context, args []string) (err error) {
+		bySelector := command.Flags().Changed("selector")
+		if removal.Addons = args; len(args) > 0 && (removal.All || bySelector) || len(args) == 0 && removal.All == bySelector {
+			return usage("name the addons, or pass --all, or pass --selector: one of the three")
+		}
+		if bySelector {
+			if removal.Selector, err = parseSelector(selector); err != nil {
+				return err
+			}
+		}
+		return a.uninstall(ctx, &removal, convergence)
+	})
+	flags := command.Flags()
+	flags.BoolVar(&removal.All, "all", false, "remove every addon, and then the channel's record")
+	flags.StringVarP(&selector, "selector", "l", "", "remove the addons whose selector in the channel file matches these `labels`")
+	flags.BoolVar(&convergence.Wait, "wait", false, "return only when the objects are really gone")
+	addTimeout(flags, &convergence.Timeout, "how long to wait for objects to go")
+	flags.BoolVar(&removal.KeepObjects, "keep-objects", false, "take channeld's marks off and leave the objects as they are")
+	flags.StringArrayVar(&removal.Finalizers, "remove-finalizer", nil, "strip the finalizer with this `name` from the objects that are deleted")
+	flags.BoolVar(&removal.DryRun, "dry-run", false, "say what would happen, and write nothing")
+	command.MarkFlagsMutuallyExclusive("keep-objects", "remove-finalizer")
+	return command
+}
+
+func parseSelector(text string) (labels.Selector, error) {
+	if strings.TrimSpace(text) == "" {
+		return nil, usage("--selector is empty, which would match everything")
+	}
+	selector, err := labels.Parse(text)
+	if err != nil {
+		return nil, usage("--selector: %w", err)
+	}
+	return selector, nil
+}
+
+func (a *app) uninstall(ctx context.Context, removal *reconcile.Removal, convergence daemon.Convergence) error {
+	store, err := a.store(ctx)
+	if errors.Is(err, errNoChannel) && removal.All {
+		a.out.line("nothing to do: %v", err)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	engine := reconcile.New(store.Connection, nil, reconcile.Options{Channel: store.Channel, StateNamespace: store.Namespace, Progress: a.out.progress})
+	convergence.Waiting = a.out.waiting
+	convergence.Pass = func(ctx context.Context, _ bool) *reconcile.Result { return engine.Uninstall(ctx, removal) }
+	if removal.DryRun {
+		if removal.Daemon, err = store.Holder(ctx); err != nil {
+			return err
+		}
+		result := engine.Uninstall(ctx, removal)
+		a.printResult(store.Channel, result, "channel "+store.Channel+" would have")
+		return exitFor(result)
+	}
+	work := func(ctx context.Context) error {
+		result := convergence.Converge(ctx)
+		a.printResult(store.Channel, result, "channel "+store.Channel)
+		return exitFor(result)
+	}
+	err = store.Hold(ctx, record.Command, work)
+	if busy, ok := errors.AsType[*record.BusyError](err); ok {
+		removal.Daemon = busy.Holder
+		return work(ctx)
+	}
+	if err != nil || !removal.All {
+		return err
+	}
+	// The record goes last: while it is there, a second run knows what to finish.
+	if err := store.DeleteLease(ctx); err != nil {
+		return err
+	}
+	return store.Delete(ctx)
+}

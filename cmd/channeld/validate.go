@@ -1,0 +1,98 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+
+	"github.com/spf13/cobra"
+
+	"channeld.io/channeld/internal/diff"
+	"channeld.io/channeld/internal/printable"
+	"channeld.io/channeld/internal/source"
+	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/manifest"
+	"channeld.io/channeld/pkg/parallel"
+)
+
+func (a *app) validateCommand() *cobra.Command {
+	var options source.Options
+	var output format
+	command := &cobra.Command{
+		Use:   "validate SOURCE",
+		Short: "Load SOURCE without a cluster and report every error",
+		Long: `Load SOURCE as sync would, with no cluster. Every entry of a channel file is
+checked, whatever its kubernetesVersion. Fields are checked by the API server: see diff.`,
+		Example: `  channeld validate ./addons
+  channeld validate ./addons -o yaml`,
+		Args: cobra.ExactArgs(1),
+		RunE: a.runE(func(ctx context.Context, args []string) error {
+			src, err := source.New(args[0], options)
+			if err != nil {
+				return usage("%w", err)
+			}
+			return a.validate(src.Read(ctx), output)
+		}),
+	}
+	addSourceFlags(command.Flags(), &options)
+	output.addTo(command, "print the objects as json or yaml, with the values of Secrets masked")
+	return command
+}
+
+func (a *app) validate(snapshot *source.Snapshot, output format) error {
+	if snapshot.Err != nil {
+		return snapshot.Err
+	}
+	c := snapshot.Channel
+	for _, notice := range c.Notices {
+		fmt.Fprintln(os.Stderr, "notice:", printable.Line(notice))
+	}
+	declarations, errs := c.Declarations(nil, a.namespace), []error{c.Err()}
+	for _, d := range declarations {
+		if d.Err != nil {
+			errs = append(errs, d.Position.Errorf("%s: %w", d.ID, d.Err))
+		}
+	}
+	switch err := errors.Join(errs...); {
+	case err != nil:
+		return err
+	case len(declarations) == 0:
+		return source.ErrEmpty
+	case output != "":
+		return a.printObjects(declarations, output)
+	}
+	a.out.line("%s, %s, revision %s", count(len(c.Addons), "addon"), count(len(declarations), "object"), snapshot.Revision)
+	return nil
+}
+
+// printObjects prints YAML as a stream of documents, and JSON as one List.
+func (a *app) printObjects(declarations []channel.Declaration, output format) error {
+	type fields = map[string]any
+	objects := parallel.Map(declarations, runtime.GOMAXPROCS(0), func(d channel.Declaration) fields {
+		object := d.Unstructured()
+		if d.GroupKind() == manifest.Secret {
+			diff.Mask(nil, object)
+		}
+		return object.Object
+	})
+	separator := "---\n"
+	if output == "json" {
+		objects, separator = []fields{{"apiVersion": "v1", "kind": "List", "items": objects}}, ""
+	}
+	type document struct {
+		text []byte
+		err  error
+	}
+	for _, d := range parallel.Map(objects, runtime.GOMAXPROCS(0), func(object fields) (d document) {
+		d.text, d.err = encode(output, object)
+		return d
+	}) {
+		if d.err != nil {
+			return d.err
+		}
+		fmt.Fprintf(a.out, "%s%s", separator, d.text)
+	}
+	return nil
+}

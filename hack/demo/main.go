@@ -1,0 +1,58 @@
+// Demo runs the real daemon against a control plane on loopback, and narrates.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"channeld.io/channeld/internal/testcluster"
+)
+
+func main() {
+	binary := flag.String("channeld", "bin/channeld", "the binary to show")
+	keep := flag.Bool("keep", false, "stay up afterwards")
+	flag.Parse()
+	if err := run(*binary, *keep); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func run(binary string, keep bool) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	say("Starting etcd and kube-apiserver on loopback.")
+	cluster, err := testcluster.Start(ctx, testcluster.Options{})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, cluster.Stop()) }()
+	scratch, err := os.MkdirTemp("", "channeld-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(scratch)
+	s := &show{channeld: binary, kubeconfig: cluster.Kubeconfig, dir: filepath.Join(scratch, "addons")}
+	if s.kubectl, err = testcluster.Binary(ctx, testcluster.Kubectl); err != nil {
+		return err
+	}
+	if err := os.CopyFS(s.dir, os.DirFS("testdata/demo")); err != nil {
+		return err
+	}
+	defer s.stop()
+	if err := s.play(ctx); err != nil || !keep {
+		return err
+	}
+	say("The cluster and the daemon stay up until you press Ctrl-C.")
+	fmt.Printf("    export KUBECONFIG=%s\n    kubectl: %s\n    the folder to edit: %s\n\n", cluster.Kubeconfig, s.kubectl, s.dir)
+	_ = s.await(ctx, "") // ends with the signal
+	return nil
+}
+
+func say(text string) { fmt.Printf("\n== %s\n", text) }

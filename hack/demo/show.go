@@ -1,0 +1,127 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"time"
+)
+
+// show is the story, and the daemon that it is about.
+type show struct {
+	channeld, kubectl string
+	kubeconfig, dir   string
+
+	daemon *exec.Cmd
+	log    chan string
+}
+
+func (s *show) play(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	greeting := func() error {
+		return s.run(ctx, s.kubectl, "-n", "demo", "get", "configmap", "greeter", "-o", "jsonpath={.data}{'\\n'}")
+	}
+	for _, scene := range []struct {
+		title string
+		act   func() error
+		// until is what the daemon logs last.
+		until string
+		proof func() error
+	}{
+		{"channeld applies a folder of three addons.", s.start, "5 created", nil},
+		{"A manifest is edited: hello becomes bonjour.", s.edit, "1 updated", greeting},
+		{"Somebody changes the live object by hand, and the drift is repaired.", func() error {
+			return s.run(ctx, s.kubectl, "-n", "demo", "patch", "configmap", "greeter", "-p", `{"data":{"greeting":"oops"}}`)
+		}, "1 repaired", greeting},
+		{"reports.yaml is removed. Its account is pruned after the delay; its claim may hold data, and stays.", func() error {
+			return os.Remove(filepath.Join(s.dir, "reports.yaml"))
+		}, "1 deleted", nil},
+		{"SIGHUP reads and applies everything again.", func() error { return s.daemon.Process.Signal(syscall.SIGHUP) }, "full=true", nil},
+	} {
+		say(scene.title)
+		err := scene.act()
+		if err == nil {
+			err = s.await(ctx, scene.until)
+		}
+		if err == nil && scene.proof != nil {
+			err = scene.proof()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	say("The status, from the cluster alone.")
+	return s.run(ctx, s.channeld, "status")
+}
+
+func (s *show) command(ctx context.Context, program string, args ...string) *exec.Cmd {
+	fmt.Println("$", filepath.Base(program), strings.Join(args, " "))
+	command := exec.CommandContext(ctx, program, args...)
+	command.Env, command.Stdout = append(os.Environ(), "KUBECONFIG="+s.kubeconfig), os.Stdout
+	return command
+}
+
+func (s *show) run(ctx context.Context, program string, args ...string) error {
+	command := s.command(ctx, program, args...)
+	command.Stderr = os.Stderr
+	return command.Run()
+}
+
+func (s *show) start() error {
+	s.daemon = s.command(context.Background(), s.channeld, "run", s.dir, "--prune-delay", "2s", "--listen", "127.0.0.1:0")
+	output, err := s.daemon.StderrPipe()
+	if err != nil {
+		return err
+	}
+	s.log = make(chan string, 100)
+	go func() {
+		defer close(s.log)
+		for lines := bufio.NewScanner(output); lines.Scan(); {
+			s.log <- lines.Text()
+		}
+	}()
+	return s.daemon.Start()
+}
+
+func (s *show) stop() {
+	if s.daemon != nil && s.daemon.Process != nil {
+		_ = s.daemon.Process.Signal(syscall.SIGTERM) // Ctrl-C may have reached it already
+		_ = s.daemon.Wait()
+	}
+}
+
+func (s *show) edit() error {
+	file := filepath.Join(s.dir, "greeter.yaml")
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(file, bytes.ReplaceAll(text, []byte("hello"), []byte("bonjour")), 0o600)
+}
+
+// await shows the daemon's log up to the line that holds text, or for ever if that is empty.
+func (s *show) await(ctx context.Context, text string) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for the daemon to log %q: %w", text, ctx.Err())
+		case line, open := <-s.log:
+			if !open {
+				return errors.New("the daemon has ended")
+			}
+			_, message, _ := strings.Cut(line, "msg=")
+			fmt.Println("   ", strings.Replace(message, " channel=addons", "", 1))
+			if text != "" && strings.Contains(line, text) {
+				return nil
+			}
+		}
+	}
+}

@@ -1,0 +1,112 @@
+// Package applier makes one object true with server-side apply, and gets past
+// what stops a plain apply: earlier appliers, others' fields, immutable fields.
+package applier
+
+import (
+	"context"
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/pkg/cluster"
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// ErrNotYet marks an object that is not applied now and will be without help.
+var ErrNotYet = errors.New("not applied yet")
+
+// Request asks for one object.
+type Request struct {
+	// Object bears its marks.
+	Object   *manifest.Object
+	Resource cluster.Resource
+	// Live is the object as it is, or nil if there is none.
+	Live *live.Object
+	// CreateOnly leaves all of an existing object alone but its marks.
+	CreateOnly bool
+	// MayDelete is asked before the object is deleted to be created again.
+	MayDelete func(context.Context) error
+}
+
+// Reply is an object as the server answered an apply.
+type Reply struct {
+	*live.Object
+	Recreated bool
+}
+
+// Apply makes the object true. Its errors never quote a value of a Secret.
+func Apply(ctx context.Context, client *cluster.Client, request Request) (Reply, error) {
+	a := attempt{Request: request, client: client}
+	whole, err := a.run(withSubject(ctx, request.Object.ID))
+	if err != nil {
+		return Reply{}, Explain(request.Object.ID, err)
+	}
+	return Reply{live.Summarize(request.Resource.Kind, whole), a.recreated}, nil
+}
+
+// attempt is one go at a request.
+type attempt struct {
+	Request
+	client *cluster.Client
+	// dryRun sends every write as a dry run, and asks for whole objects in reply.
+	dryRun    bool
+	recreated bool
+}
+
+// remedies each look at why an existing object refused the apply, and report
+// whether they have removed the cause.
+var remedies = []func(*attempt, context.Context, error) (bool, error){
+	(*attempt).mendVersions, (*attempt).clearObstacles, (*attempt).recreate,
+}
+
+func (a *attempt) run(ctx context.Context) (metav1.Object, error) {
+	if a.Live == nil {
+		return a.send(ctx, a.Object.JSON(), true)
+	}
+	if a.CreateOnly {
+		return a.remark(ctx)
+	}
+	if err := a.takeOver(ctx); err != nil {
+		return nil, err
+	}
+	whole, err := a.applyYielding(ctx)
+	for _, remedy := range remedies {
+		if err == nil {
+			break
+		}
+		mended, failure := remedy(a, ctx, err)
+		switch {
+		case failure != nil:
+			return nil, failure
+		case mended && a.dryRun:
+			return nil, nil // the apply cannot be tried on what a dry run did not store
+		case mended:
+			whole, err = a.applyYielding(ctx)
+		}
+	}
+	return whole, err
+}
+
+func (a *attempt) dryRunOption() []string {
+	if a.dryRun {
+		return []string{metav1.DryRunAll}
+	}
+	return nil
+}
+
+func (a *attempt) send(ctx context.Context, body []byte, force bool) (metav1.Object, error) {
+	// An apply refuses a field that the schema lacks whatever fieldValidation says.
+	// Anything but Ignore has the server parse the body a second time, only to
+	// find repeated keys, which a parsed manifest cannot have.
+	return a.patch(ctx, types.ApplyYAMLPatchType, manifest.EscapeControls(body), metav1.PatchOptions{Force: &force, FieldValidation: metav1.FieldValidationIgnore})
+}
+
+func (a *attempt) patch(ctx context.Context, how types.PatchType, body []byte, options metav1.PatchOptions) (metav1.Object, error) {
+	options.FieldManager, options.DryRun = live.FieldManager, a.dryRunOption()
+	if a.dryRun {
+		return a.client.Objects(a.Resource, a.Object.Namespace).Patch(ctx, a.Object.Name, how, body, options)
+	}
+	return a.client.Patch(ctx, a.Resource, a.Object.ID, how, body, options)
+}

@@ -1,0 +1,82 @@
+package applier
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// advised is a refusal with the way out.
+type advised struct {
+	refusal error
+	advice  string
+}
+
+func (e *advised) Error() string { return e.refusal.Error() + ": " + e.advice }
+func (e *advised) Unwrap() error { return e.refusal }
+
+// explained is an error in our words. Those of the cause are for matching only.
+type explained struct {
+	text  string
+	cause error
+}
+
+func (e *explained) Error() string { return e.text }
+func (e *explained) Unwrap() error { return e.cause }
+
+var (
+	unknownField = regexp.MustCompile(`(\.[\w.\[\]=",/-]+): field not declared in schema`)
+	typedPrefix  = regexp.MustCompile(`^failed to create typed patch object \(.*?\): `)
+	// valueDump is a whole struct, printed by the server where a short value would be.
+	valueDump = regexp.MustCompile(`(?s)Invalid value: [\w.&\[\]]*\{.*?\}: ([a-z])`)
+	// harmless are the server's messages that are known to quote no value.
+	harmless = regexp.MustCompile(`^secrets "[^"]*" is forbidden: (User "[^"]*" cannot \w+ resource "secrets" in API group "" in the namespace "[^"]*"$|unable to create new content in namespace \S+ because it is being terminated$)|^namespaces "[^"]*" not found$`)
+)
+
+// Explain words the server's refusal of a write to an object: more briefly, and
+// for a Secret without any value. Other errors pass as they are.
+func Explain(id manifest.ID, err error) error {
+	var refusal *apierrors.StatusError
+	if !errors.As(err, &refusal) {
+		return err
+	}
+	text := refusal.ErrStatus.Message
+	if unknown := unknownField.FindAllStringSubmatch(text, -1); unknown != nil && typedPrefix.MatchString(text) {
+		names := sets.New[string]()
+		for _, match := range unknown {
+			names.Insert(strings.TrimPrefix(match[1], "."))
+		}
+		text = "unknown field " + strings.Join(sets.List(names), ", ")
+	} else if id.GroupKind() == manifest.Secret && !harmless.MatchString(text) {
+		text = withoutValues(refusal)
+	} else {
+		text = valueDump.ReplaceAllString(typedPrefix.ReplaceAllString(text, ""), "$1")
+	}
+	if withAdvice, ok := errors.AsType[*advised](err); ok {
+		text += ": " + withAdvice.advice
+	}
+	return &explained{text, err}
+}
+
+// withoutValues tells of a refused Secret by its fields and the kind of fault
+// alone: the server, its policies and its webhooks all quote values.
+func withoutValues(refusal *apierrors.StatusError) string {
+	var faults []string
+	for _, cause := range Causes(refusal) {
+		fault := strings.ToLower(strings.TrimPrefix(string(cause.Type), "FieldValue"))
+		if strings.Contains(cause.Message, "field is immutable") {
+			fault = "immutable"
+		}
+		faults = append(faults, fmt.Sprintf("%s is %s", cause.Field, fault))
+	}
+	if len(faults) > 0 {
+		return "the server finds it invalid: " + strings.Join(faults, ", ")
+	}
+	return fmt.Sprintf("the server refused it with status %d, in words that may quote a value: see them with kubectl apply --dry-run=server", refusal.ErrStatus.Code)
+}

@@ -1,0 +1,120 @@
+package applier
+
+import (
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// fieldsOf returns the fields of an entry. The server has checked that they decode.
+func fieldsOf(entry metav1.ManagedFieldsEntry) *fieldpath.Set {
+	set := fieldpath.NewSet()
+	_ = set.FromJSON(entry.FieldsV1.GetRawReader())
+	return set
+}
+
+// ownedBy returns the fields of all the entries that match.
+func ownedBy(entries []metav1.ManagedFieldsEntry, match func(metav1.ManagedFieldsEntry) bool) *fieldpath.Set {
+	set := fieldpath.NewSet()
+	for _, entry := range entries {
+		if match(entry) {
+			set = set.Union(fieldsOf(entry))
+		}
+	}
+	return set
+}
+
+func ownsBelow(set *fieldpath.Set, field fieldpath.Path) bool {
+	for _, element := range field {
+		set = set.WithPrefix(element)
+	}
+	return !set.Empty()
+}
+
+func nameOf(element fieldpath.PathElement) string {
+	if element.FieldName == nil {
+		return ""
+	}
+	return *element.FieldName
+}
+
+// isListKey reports whether the field is what identifies its item in a list.
+func isListKey(field fieldpath.Path) bool {
+	if len(field) < 2 || field[len(field)-2].Key == nil {
+		return false
+	}
+	return slices.ContainsFunc(*field[len(field)-2].Key, func(key value.Field) bool { return key.Name == nameOf(field[len(field)-1]) })
+}
+
+// overlaps reports whether the field lies under the path or, being a list or a
+// map that the server treats as one value, holds it.
+func overlaps(path manifest.Path, field fieldpath.Path) bool {
+	for i := range min(len(path), len(field)) {
+		step, element := path[i], field[i]
+		if step.Field != nameOf(element) {
+			return false
+		}
+		if step.Key != "" && (element.Key == nil || !slices.ContainsFunc(*element.Key, func(key value.Field) bool {
+			return key.Name == step.Key && fmt.Sprint(key.Value.Unstructured()) == step.Value
+		})) {
+			return false
+		}
+	}
+	return true
+}
+
+// remove takes a field out of decoded JSON, and returns what is left of node.
+func remove(node any, field fieldpath.Path) any {
+	switch node := node.(type) {
+	case map[string]any:
+		name := nameOf(field[0])
+		if child, present := node[name]; len(field) == 1 {
+			delete(node, name)
+		} else if present {
+			node[name] = remove(child, field[1:])
+		}
+	case []any:
+		at := slices.IndexFunc(node, func(item any) bool { return isItem(item, field[0]) })
+		if at >= 0 && len(field) == 1 {
+			return slices.Delete(node, at, at+1)
+		} else if at >= 0 {
+			node[at] = remove(node[at], field[1:])
+		}
+	}
+	return node
+}
+
+func isItem(item any, element fieldpath.PathElement) bool {
+	if element.Value != nil {
+		return value.Equals(*element.Value, value.NewValueInterface(item))
+	}
+	fields, isMap := item.(map[string]any)
+	// A key that the item lacks, such as a port's protocol, has its default.
+	return isMap && element.Key != nil && !slices.ContainsFunc(*element.Key, func(key value.Field) bool {
+		return fields[key.Name] != nil && !value.Equals(key.Value, value.NewValueInterface(fields[key.Name]))
+	})
+}
+
+// has reports whether decoded JSON has a field.
+func has(node any, field fieldpath.Path) bool {
+	for _, element := range field {
+		switch parent := node.(type) {
+		case map[string]any:
+			node = parent[nameOf(element)]
+		case []any:
+			if at := slices.IndexFunc(parent, func(item any) bool { return isItem(item, element) }); at >= 0 {
+				node = parent[at]
+			} else {
+				return false
+			}
+		default:
+			return false
+		}
+	}
+	return node != nil
+}

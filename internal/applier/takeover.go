@@ -1,0 +1,128 @@
+package applier
+
+import (
+	"context"
+	"path"
+	"regexp"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/util/csaupgrade"
+	"k8s.io/client-go/util/retry"
+
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/pkg/cluster"
+)
+
+// replaced are the field managers of the appliers that channeld takes over
+// from. before-first-apply is not among them: it owns everything that was there.
+var replaced = sets.New(
+	"kubectl", "kubectl-client-side-apply", "kubectl-last-applied", "kops",
+	"kustomize-controller", "helm", "helm-controller", "argocd-controller",
+)
+
+// takeOver makes the fields of earlier appliers ours, so that one which the
+// manifest lacks, now or later, really goes; and takes off their claims.
+func (a *attempt) takeOver(ctx context.Context) error {
+	if a.dryRun || a.Live.Marks().Channel != "" {
+		return nil
+	}
+	patch := a.releaseClaims()
+	claimed := len(patch.Labels)+len(patch.Annotations) > 0
+	if !claimed && !replaced.HasAny(a.Live.Managers...) {
+		return nil
+	}
+	if claimed {
+		// An object that then could not be applied would be left to nobody.
+		trial := attempt{Request: a.Request, client: a.client, dryRun: true}
+		if _, err := trial.run(ctx); err != nil {
+			return err
+		}
+	}
+	return a.editManagers(ctx, patch, func(entries []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
+		return fold(entries, replaced)
+	})
+}
+
+// releaseClaims returns the patch that removes other tools' marks of ownership,
+// which would have them, and forbid us, to prune the object.
+func (a *attempt) releaseClaims() cluster.MetadataPatch {
+	patch := cluster.MetadataPatch{Labels: map[string]*string{}, Annotations: map[string]*string{}}
+	for _, claim := range a.Live.Claims() {
+		for _, key := range claim.Keys {
+			if a.Live.Labels[key] != "" && a.Object.Labels[key] == "" {
+				patch.Labels[key] = nil
+			}
+			if a.Live.Annotations[key] != "" && a.Object.Annotations[key] == "" {
+				patch.Annotations[key] = nil
+			}
+		}
+	}
+	return patch
+}
+
+// fold merges the entries of some managers into channeld's apply.
+func fold(entries []metav1.ManagedFieldsEntry, managers sets.Set[string]) ([]metav1.ManagedFieldsEntry, error) {
+	// csaupgrade folds only Update entries, and of each manager only the one at
+	// our API version. Relabelled so, none is left out.
+	entries = slices.Clone(entries)
+	folded, version := sets.New[string](), ""
+	if ours := slices.IndexFunc(entries, live.IsOurs); ours >= 0 {
+		version = entries[ours].APIVersion
+	}
+	for i := range entries {
+		entry := &entries[i]
+		if !managers.Has(entry.Manager) || entry.Subresource != "" || live.IsOurs(*entry) {
+			continue
+		}
+		if version == "" {
+			version = entry.APIVersion
+		}
+		entry.Manager += "/" + string(entry.Operation) + "/" + entry.APIVersion
+		entry.Operation, entry.APIVersion = metav1.ManagedFieldsOperationUpdate, version
+		folded.Insert(entry.Manager)
+	}
+	holder := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ManagedFields: entries}}
+	err := csaupgrade.UpgradeManagedFields(holder, folded, live.FieldManager)
+	return holder.ManagedFields, err
+}
+
+// editManagers sends patch with the object's managedFields as edit returns them.
+func (a *attempt) editManagers(ctx context.Context, patch cluster.MetadataPatch, edit func([]metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error)) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		whole, err := a.client.GetMetadata(ctx, a.Resource, a.Object.ID)
+		if whole == nil {
+			return err
+		}
+		patch.ResourceVersion = whole.GetResourceVersion()
+		if patch.ManagedFields, err = edit(whole.GetManagedFields()); err != nil {
+			return err
+		}
+		_, err = a.patch(ctx, types.MergePatchType, patch.JSON(), metav1.PatchOptions{})
+		return err
+	})
+}
+
+// mendVersions repairs managedFields that name an API version which the kind's
+// definition has dropped. The server cannot convert them, and so fails every apply.
+func (a *attempt) mendVersions(ctx context.Context, refusal error) (bool, error) {
+	if !unconvertible.MatchString(refusal.Error()) {
+		return false, nil
+	}
+	catalog, err := a.client.Catalog(ctx)
+	if err != nil {
+		return false, err
+	}
+	return true, a.editManagers(ctx, cluster.MetadataPatch{}, func(entries []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
+		for i, entry := range entries {
+			if _, err := catalog.Find(a.Resource.Kind, path.Base(entry.APIVersion)); err != nil {
+				entries[i].APIVersion = a.Resource.GroupVersion().String()
+			}
+		}
+		return entries, nil
+	})
+}
+
+var unconvertible = regexp.MustCompile(`invalid group/version|no corresponding type for|failed to convert`)

@@ -1,0 +1,47 @@
+package applier
+
+import (
+	"context"
+	"sync"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/klog/v2"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+type subjectKey struct{}
+
+func withSubject(ctx context.Context, id manifest.ID) context.Context {
+	return context.WithValue(ctx, subjectKey{}, id)
+}
+
+// maxWarnings bounds the memory of Warnings, which then starts afresh.
+const maxWarnings = 10_000
+
+// Warnings is a client-go warning handler. It logs each warning about an apply
+// once, with the object, and drops those about reads, which repeat them.
+type Warnings struct {
+	mu   sync.Mutex
+	seen sets.Set[string]
+}
+
+// HandleWarningHeaderWithContext implements rest.WarningHandlerWithContext.
+func (w *Warnings) HandleWarningHeaderWithContext(ctx context.Context, _ int, _, text string) {
+	id, applying := ctx.Value(subjectKey{}).(manifest.ID)
+	if !applying {
+		return
+	}
+	if id.GroupKind() == manifest.Secret {
+		text = "a warning that may quote a value: see it with kubectl apply --dry-run=server"
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.seen == nil || len(w.seen) >= maxWarnings {
+		w.seen = sets.New[string]()
+	}
+	if key := id.Key() + text; !w.seen.Has(key) {
+		w.seen.Insert(key)
+		klog.FromContext(ctx).Info("The API server warns", "object", id.String(), "warning", text)
+	}
+}

@@ -1,0 +1,113 @@
+package applier
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// applyYielding applies the object without the fields that others may keep.
+// Where there can be such fields it first applies without force: a conflict is
+// how it learns, with no race, that somebody has taken one.
+func (a *attempt) applyYielding(ctx context.Context) (whole metav1.Object, err error) {
+	body := a.Object.JSON()
+	if !a.mayYield(body) {
+		return a.send(ctx, body, true)
+	}
+	if whole, err = a.send(ctx, body, false); !apierrors.IsConflict(err) {
+		return whole, err
+	}
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		current, err := a.client.GetMetadata(ctx, a.Resource, a.Object.ID)
+		if err != nil {
+			return err
+		}
+		desired := a.Object.Unstructured()
+		if current != nil {
+			a.yield(desired, current.GetManagedFields())
+			desired.SetResourceVersion(current.GetResourceVersion())
+		}
+		if body, err = json.Marshal(desired.Object); err == nil {
+			whole, err = a.send(ctx, body, true)
+		}
+		return err
+	})
+	return whole, err
+}
+
+// mayYield errs towards true, which costs a request when there is drift.
+func (a *attempt) mayYield(body []byte) bool {
+	return a.Object.Annotations[manifest.IgnoreFieldsAnnotation] != "" ||
+		a.Object.GroupKind() == manifest.Secret && bytes.Contains(body, []byte(`:""`)) ||
+		slices.ContainsFunc([]string{`"replicas":`, `"caBundle":`, `"aggregationRule":`}, func(key string) bool { return bytes.Contains(body, []byte(key)) })
+}
+
+// yield removes from desired the fields that their other owners may keep.
+func (a *attempt) yield(desired *unstructured.Unstructured, entries []metav1.ManagedFieldsEntry) {
+	ignored, _ := manifest.ParsePaths(a.Object.Annotations[manifest.IgnoreFieldsAnnotation]) // checked by the parser
+	ours := ownedBy(entries, live.IsOurs)
+	for _, entry := range entries {
+		if entry.Manager == live.FieldManager || entry.Subresource == "status" {
+			continue
+		}
+		theirs := fieldsOf(entry)
+		for field := range theirs.Leaves().All() {
+			if isMark(field) || isListKey(field) || ownsBelow(ours, field) {
+				continue
+			}
+			if slices.ContainsFunc(ignored, func(path manifest.Path) bool { return overlaps(path, field) }) ||
+				isController(entry.Manager) && a.belongsToControllers(desired, field, theirs) {
+				remove(desired.Object, field)
+			}
+		}
+	}
+}
+
+var (
+	replicas = fieldpath.MakePathOrDie("spec", "replicas")
+	selector = fieldpath.MakePathOrDie("spec", "selector")
+)
+
+// belongsToControllers reports whether a field is one that a manifest only seeds.
+// theirs is all that its owner has.
+func (a *attempt) belongsToControllers(desired *unstructured.Unstructured, field fieldpath.Path, theirs *fieldpath.Set) bool {
+	name, kind := nameOf(field[len(field)-1]), a.Object.GroupKind()
+	switch {
+	case field.Equals(replicas):
+		return !theirs.Has(selector) // whoever set the selector made the object, and is no autoscaler
+	case kind == manifest.Secret && len(field) == 2 && nameOf(field[0]) == "data":
+		value, found, _ := unstructured.NestedString(desired.Object, "data", name)
+		return found && value == ""
+	case kind == manifest.ClusterRole && len(field) == 1 && name == "rules":
+		return desired.Object["aggregationRule"] != nil
+	}
+	return name == "caBundle" && nameOf(field[0]) != "data"
+}
+
+// byHand begins the field manager names of the tools that people edit with.
+var byHand = []string{"kubectl", "k9s", "Mozilla", "node-fetch", "Lens", "headlamp", "dashboard", "curl"}
+
+// ByHand reports whether a field manager is a tool that people edit with.
+func ByHand(manager string) bool {
+	return manager == "oc" || slices.ContainsFunc(byHand, func(prefix string) bool { return strings.HasPrefix(manager, prefix) })
+}
+
+func isController(manager string) bool {
+	return !replaced.Has(manager) && manager != "before-first-apply" && !ByHand(manager)
+}
+
+// isMark keeps a wide ignore-fields from giving up channeld's own marks.
+func isMark(field fieldpath.Path) bool {
+	return len(field) == 3 && nameOf(field[0]) == "metadata" && strings.HasPrefix(nameOf(field[2]), "channeld.io/")
+}

@@ -1,0 +1,121 @@
+package daemon
+
+import (
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"channeld.io/channeld/internal/printable"
+	"channeld.io/channeld/internal/reconcile"
+	"channeld.io/channeld/internal/record"
+)
+
+// Metrics are the daemon's. The only label that users' text reaches is addon,
+// which the limit on addons bounds.
+type Metrics struct {
+	registry    *prometheus.Registry
+	passes      *prometheus.CounterVec
+	duration    prometheus.Histogram
+	objects     *prometheus.CounterVec
+	requests    *prometheus.CounterVec
+	held        prometheus.Gauge
+	failures    prometheus.Gauge
+	lastSuccess prometheus.Gauge
+	leader      prometheus.Gauge
+	phases      phaseCollector
+}
+
+// NewMetrics registers the metrics, at zero.
+func NewMetrics() *Metrics {
+	m := &Metrics{registry: prometheus.NewRegistry()}
+	factory := promauto.With(m.registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return factory.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
+	}
+	gauge := func(name, help string) prometheus.Gauge {
+		return factory.NewGauge(prometheus.GaugeOpts{Name: name, Help: help})
+	}
+	m.passes = counter("channeld_passes_total", "Passes, by whether everything in them succeeded.", "result")
+	m.objects = counter("channeld_objects_total", "Objects that were written, or newly failed, by action.", "action")
+	m.requests = counter("channeld_api_requests_total", "Answered requests to the API server.", "method", "code")
+	m.held = gauge("channeld_held_deletes", "Deletes that a guard, a brake or a control holds.")
+	m.failures = gauge("channeld_failures", "Errors that the last pass ended with.")
+	m.lastSuccess = gauge("channeld_last_success_timestamp_seconds", "When a pass last ended with no error.")
+	m.leader = gauge("channeld_leader", "1 if this replica holds the Lease.")
+	m.duration = factory.NewHistogram(prometheus.HistogramOpts{
+		Name: "channeld_pass_duration_seconds", Help: "How long passes took.", Buckets: prometheus.ExponentialBuckets(0.005, 3, 10),
+	})
+	m.registry.MustRegister(&m.phases, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.passes.WithLabelValues("success")
+	m.passes.WithLabelValues("failure")
+	for _, action := range reconcile.Actions {
+		if counted(action) {
+			m.objects.WithLabelValues(string(action))
+		}
+	}
+	return m
+}
+
+func counted(action reconcile.Action) bool { return action.Changes() || action == reconcile.Failed }
+
+// CountRequests wraps the transport to the API server.
+func (m *Metrics) CountRequests(next http.RoundTripper) http.RoundTripper {
+	return promhttp.InstrumentRoundTripperCounter(m.requests, next)
+}
+
+// lead also clears what only the holder of the Lease can know.
+func (m *Metrics) lead(leading bool) {
+	m.phases.latest.Store(nil)
+	m.held.Set(0)
+	m.failures.Set(0)
+	if m.leader.Set(0); leading {
+		m.leader.Set(1)
+	}
+}
+
+func (m *Metrics) pass(result *reconcile.Result, took time.Duration) {
+	m.duration.Observe(took.Seconds())
+	for _, outcome := range result.Outcomes {
+		if counted(outcome.Action) && !outcome.Known && outcome.Object.Name != "" {
+			m.objects.WithLabelValues(string(outcome.Action)).Inc()
+		}
+	}
+	failures := result.Count(reconcile.Failed)
+	if result.Err != nil {
+		failures++
+	} else if result.Phases != nil {
+		m.held.Set(float64(result.Count(reconcile.Held)))
+		m.phases.latest.Store(new(result.Phases))
+	}
+	if m.failures.Set(float64(failures)); failures > 0 {
+		m.passes.WithLabelValues("failure").Inc()
+		return
+	}
+	m.passes.WithLabelValues("success").Inc()
+	m.lastSuccess.SetToCurrentTime()
+}
+
+var phaseDescription = prometheus.NewDesc("channeld_addon_state", "1 for the state that each addon is in.", []string{"addon", "state"}, nil)
+
+// phaseCollector swaps all its series at once, so a scrape never sees an addon
+// in no state or in two.
+type phaseCollector struct {
+	latest atomic.Pointer[map[string]record.Phase]
+}
+
+func (c *phaseCollector) Describe(descriptions chan<- *prometheus.Desc) {
+	descriptions <- phaseDescription
+}
+
+func (c *phaseCollector) Collect(metrics chan<- prometheus.Metric) {
+	if phases := c.latest.Load(); phases != nil {
+		for addon, phase := range *phases {
+			metrics <- prometheus.MustNewConstMetric(phaseDescription, prometheus.GaugeValue, 1, printable.Line(addon), string(phase))
+		}
+	}
+}

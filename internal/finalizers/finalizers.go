@@ -1,0 +1,78 @@
+// Package finalizers takes finalizers off objects whose controller is gone.
+package finalizers
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
+
+	"channeld.io/channeld/internal/applier"
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/pkg/cluster"
+	"channeld.io/channeld/pkg/manifest"
+	"channeld.io/channeld/pkg/parallel"
+)
+
+// Outcome is what became of one object.
+type Outcome struct {
+	ID       manifest.ID
+	Stripped bool
+	Err      error
+}
+
+// Find returns the objects of the kinds, in all namespaces, that match a label
+// selector and have a finalizer.
+func Find(ctx context.Context, client *cluster.Client, name, selector string, kinds []schema.GroupKind) ([]*cluster.Object, error) {
+	type finding struct {
+		objects []*cluster.Object
+		err     error
+	}
+	var found []*cluster.Object
+	var errs []error
+	for _, f := range parallel.Map(kinds, parallel.Requests, func(kind schema.GroupKind) (f finding) {
+		f.objects, f.err = client.List(ctx, cluster.Query{Kind: kind, Labels: selector})
+		return f
+	}) {
+		found, errs = append(found, f.objects...), append(errs, f.err)
+	}
+	return slices.DeleteFunc(found, func(o *cluster.Object) bool { return !slices.Contains(o.Finalizers, name) }), errors.Join(errs...)
+}
+
+// Strip takes the named finalizers off an object, and writes nothing if it has
+// none of them. The write is conditional on the version that was read, so a
+// finalizer that is added at the same moment survives.
+func Strip(ctx context.Context, client *cluster.Client, object *cluster.Object, names []string) Outcome {
+	outcome := Outcome{ID: object.ID}
+	current, backoff := object, retry.DefaultRetry
+	backoff.Steps = 10
+	err := retry.RetryOnConflict(backoff, func() error {
+		if current == nil {
+			var err error
+			if current, err = client.Get(ctx, object.ID); current == nil || current.UID != object.UID {
+				return err
+			}
+		}
+		kept := slices.DeleteFunc(append([]string{}, current.Finalizers...), func(name string) bool { return slices.Contains(names, name) })
+		if len(kept) == len(current.Finalizers) {
+			return nil
+		}
+		resource, err := client.Resource(ctx, object.ID)
+		if err != nil {
+			return err
+		}
+		patch := cluster.MetadataPatch{ResourceVersion: current.ResourceVersion, Finalizers: &kept}
+		_, err = client.Patch(ctx, resource, object.ID, types.MergePatchType, patch.JSON(), metav1.PatchOptions{FieldManager: live.FieldManager + "-finalizers"})
+		current, outcome.Stripped = nil, err == nil
+		return err
+	})
+	if !apierrors.IsNotFound(err) {
+		outcome.Err = applier.Explain(object.ID, err)
+	}
+	return outcome
+}

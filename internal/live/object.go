@@ -1,0 +1,78 @@
+package live
+
+import (
+	"encoding/json"
+	"hash/fnv"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"channeld.io/channeld/pkg/cluster"
+)
+
+// FieldManager is the name under which channeld writes.
+const FieldManager = "channeld"
+
+// Object is the summary of a live object.
+type Object struct {
+	*cluster.Object
+	// Fields is a digest of the fields that channeld's apply owns, or 0 if it
+	// owns none. Whoever changes or removes one of them takes it out of that
+	// set, so a change of Fields shows drift with no knowledge of defaults.
+	Fields uint64
+	// LastWriter is the other field manager that wrote most recently.
+	LastWriter string
+	// Unready says why the object is not healthy, and is "" if it is.
+	Unready string
+}
+
+// Summarize reduces an object, or its metadata, to a summary.
+func Summarize(kind schema.GroupKind, whole metav1.Object) *Object {
+	o := &Object{Object: cluster.Describe(kind, whole)}
+	var latest time.Time
+	for _, entry := range whole.GetManagedFields() {
+		switch {
+		case entry.Subresource == "status":
+		case IsOurs(entry):
+			o.Fields = digestFields(entry.FieldsV1.GetRawBytes())
+		case entry.Manager != FieldManager && entry.Time != nil && !entry.Time.Time.Before(latest):
+			o.LastWriter, latest = entry.Manager, entry.Time.Time
+		}
+	}
+	if content, ok := whole.(*unstructured.Unstructured); ok {
+		o.Unready = unready(content)
+	} else if hasHealth(kind) {
+		o.Unready = "no status yet"
+	}
+	return o
+}
+
+// IsOurs reports whether an entry of managedFields is that of channeld's apply.
+func IsOurs(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+}
+
+type fieldTree map[string]fieldTree
+
+// digestFields ignores the order and escaping of keys, which differ between a
+// protobuf reply and a JSON one. Records hold its results: it must not change.
+func digestFields(encoded []byte) uint64 {
+	var tree fieldTree
+	if err := json.Unmarshal(encoded, &tree); err != nil {
+		return 0
+	}
+	return tree.digest(1)
+}
+
+func (t fieldTree) digest(path uint64) uint64 {
+	sum := path
+	for key, child := range t {
+		h := fnv.New64a()
+		h.Write([]byte(key))
+		next := (path*31 ^ h.Sum64()) * 0x9e3779b97f4a7c15
+		sum += child.digest(next ^ next>>29)
+	}
+	return sum
+}

@@ -1,0 +1,127 @@
+package record
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Format is the version of the record that this channeld writes.
+const Format = 1
+
+// The keys of the ConfigMap.
+const (
+	formatKey = "format"
+	stateKey  = "state"
+	// serialKey counts writes. Each tests the last, so one that was delayed, or
+	// comes from a replica that has lost the Lease, changes nothing.
+	serialKey = "serial"
+)
+
+const (
+	// maxSize leaves room under a ConfigMap's 1 MiB.
+	maxSize = 1_000_000
+	// statusPerAddon is what an addon's revision, digests and counts may add
+	// after its objects are applied, and statusReserve what problems always may.
+	statusPerAddon = 250
+	statusReserve  = 50_000
+
+	maxProblems = 1200
+	// LongReason is the most that is kept of a problem's text.
+	LongReason  = 1000
+	shortReason = 120
+)
+
+// ErrTooLarge refuses a channel whose record would outgrow its ConfigMap.
+var ErrTooLarge = errors.New("the record would outgrow the 1 MiB of its ConfigMap: split the channel, or use fewer prune entries")
+
+// errDamaged marks a record that says nothing reliable, and is as good as lost.
+var errDamaged = errors.New("the record is damaged")
+
+func decode(data map[string]string) (*State, error) {
+	format, err := strconv.Atoi(strings.TrimSpace(data[formatKey]))
+	if err == nil && format > Format {
+		return nil, fmt.Errorf("it has format %d, and this channeld reads up to %d: upgrade channeld", format, Format)
+	}
+	state := &State{}
+	if format != Format || json.Unmarshal([]byte(data[stateKey]), state) != nil || state.Addons == nil {
+		return nil, errDamaged
+	}
+	for label, addon := range state.Addons {
+		if addon == nil || label == "" || len(validation.IsValidLabelValue(label)) > 0 {
+			return nil, errDamaged
+		}
+		for _, rule := range addon.Prune.Rules(label) {
+			if rule.Validate() != nil {
+				return nil, errDamaged
+			}
+		}
+	}
+	return state, nil
+}
+
+func encode(state State) (string, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(state)
+	return text.String(), err
+}
+
+// encodeToFit shortens the problems, and then leaves out the last of them, until
+// the record fits.
+func encodeToFit(state State) (string, error) {
+	all := state.Problems
+	for count, length := min(len(all), maxProblems), LongReason; ; {
+		state.Problems, state.Omitted = slices.Clone(all[:count]), len(all)-count+state.Omitted
+		all = all[:count]
+		for i := range state.Problems {
+			state.Problems[i].Reason = Shorten(state.Problems[i].Reason, length)
+		}
+		text, err := encode(state)
+		switch {
+		case err != nil || len(text) <= maxSize:
+			return text, err
+		case count == 0:
+			return "", ErrTooLarge
+		case length > shortReason:
+			length /= 2
+		default:
+			count /= 2
+		}
+	}
+}
+
+// CheckSize returns ErrTooLarge unless the state will fit whatever a pass adds.
+func (s *State) CheckSize() error {
+	bare := *s
+	bare.Problems = nil
+	text, err := encode(bare)
+	size := len(text) + statusReserve
+	for _, addon := range s.Addons {
+		if addon.Digest == "" {
+			size += statusPerAddon
+		}
+	}
+	if err == nil && size > maxSize {
+		return ErrTooLarge
+	}
+	return err
+}
+
+// Shorten cuts text to about limit bytes. It takes out the middle, since a
+// message names its subject first and the way out last.
+func Shorten(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	const gap = " ... "
+	head := (limit - len(gap)) * 2 / 3
+	return strings.ToValidUTF8(text[:head]+gap+text[len(text)-(limit-len(gap)-head):], "")
+}

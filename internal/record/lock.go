@@ -1,0 +1,112 @@
+package record
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
+	"k8s.io/klog/v2"
+
+	"channeld.io/channeld/internal/live"
+)
+
+// commandAttempts is how many failed requests for the Lease a Command puts up with.
+const commandAttempts = 3
+
+// lock is the Lease as the elector sees it. It watches the elector's requests for
+// what the elector does not report: who holds the Lease, and why it cannot be had.
+type lock struct {
+	resourcelock.LeaseLock
+	role  Role
+	abort context.CancelCauseFunc
+	log   klog.Logger
+
+	other    *resourcelock.LeaderElectionRecord
+	failures int
+	// attempted is set once a write of ours may have reached the server.
+	attempted bool
+	renewed   time.Time
+	// expiry also fires at once in a process that was paused past its Lease.
+	expiry *time.Timer
+}
+
+func (l *lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
+	held, raw, err := l.LeaseLock.Get(ctx)
+	switch {
+	case apierrors.IsNotFound(err):
+	case err != nil:
+		l.fail(ctx, err)
+	case held.HolderIdentity == "" || held.HolderIdentity == l.Identity():
+	case l.expiry != nil:
+		l.abort(ErrLeaseLost)
+	case l.other == nil || l.other.HolderIdentity != held.HolderIdentity:
+		l.log.Info("Waiting for the Lease", "holder", held.HolderIdentity)
+		l.other = held
+	case l.role == Command && isDaemon(held.HolderIdentity) && !held.RenewTime.Equal(&l.other.RenewTime):
+		l.abort(&BusyError{held.HolderIdentity})
+	}
+	return held, raw, err
+}
+
+func (l *lock) Create(ctx context.Context, held resourcelock.LeaderElectionRecord) error {
+	return l.write(ctx, held, l.LeaseLock.Create)
+}
+
+func (l *lock) Update(ctx context.Context, held resourcelock.LeaderElectionRecord) error {
+	if time.Since(l.renewed) < retryPeriod/2 {
+		return nil // the elector renews straight after it acquires
+	}
+	return l.write(ctx, held, l.LeaseLock.Update)
+}
+
+func (l *lock) write(ctx context.Context, held resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+	began := time.Now()
+	l.attempted = true
+	if err := send(ctx, held); err != nil {
+		if !apierrors.IsConflict(err) && !apierrors.IsAlreadyExists(err) {
+			l.fail(ctx, err)
+		}
+		return err
+	}
+	if l.expiry != nil {
+		l.expiry.Stop()
+	}
+	l.renewed, l.failures = began, 0
+	l.expiry = time.AfterFunc(renewDeadline-time.Since(began), func() { l.abort(ErrLeaseLost) })
+	return nil
+}
+
+func (l *lock) fail(ctx context.Context, err error) {
+	if ctx.Err() != nil {
+		return
+	}
+	l.failures++
+	if l.role == Command && l.expiry == nil && (l.failures >= commandAttempts || !live.Transient(err) || apierrors.IsNotFound(err)) {
+		l.abort(fmt.Errorf("taking the Lease %s: %w", l.Describe(), err))
+	} else if l.failures == 1 {
+		l.log.Error(err, "Cannot read or write the Lease; nothing is applied without it", "lease", l.Describe())
+	}
+}
+
+// release gives the Lease up if it is ours. Should that fail, it expires.
+func (l *lock) release(ctx context.Context) {
+	if l.expiry != nil {
+		l.expiry.Stop()
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseLimit)
+	defer cancel()
+	free := resourcelock.LeaderElectionRecord{LeaseDurationSeconds: 1, RenewTime: metav1.Now(), AcquireTime: metav1.Now()}
+	// Within the deadline nobody else can have it, and the copy at hand will do.
+	if !l.attempted || l.failures == 0 && time.Since(l.renewed) < retryPeriod && l.LeaseLock.Update(ctx, free) == nil {
+		return
+	}
+	for range commandAttempts {
+		held, _, err := l.LeaseLock.Get(ctx)
+		if apierrors.IsNotFound(err) || err == nil && (held.HolderIdentity != l.Identity() || l.LeaseLock.Update(ctx, free) == nil) {
+			return
+		}
+	}
+}

@@ -1,0 +1,151 @@
+// Package record keeps a channel's only state: the ConfigMap channeld-<channel>,
+// the controls that are annotations on it, and the Lease of the same name.
+package record
+
+import (
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/pkg/manifest"
+	"channeld.io/channeld/pkg/pruner"
+	"channeld.io/channeld/pkg/suggest"
+)
+
+// State is what the record holds. It is stored in clusters: a change that an
+// earlier version's record would not survive needs a new Format and a migration.
+type State struct {
+	// Source is where the manifests were, and ChannelFile the name of their
+	// kind: Addons file, if they had one.
+	Source      string `json:"source,omitempty"`
+	ChannelFile string `json:"channelFile,omitempty"`
+	// Revision is the last that was read.
+	Revision string `json:"revision,omitempty"`
+	// FullPass is when the last full pass began, and Resynced the value of the
+	// resync control that it answered.
+	FullPass time.Time `json:"fullPass,omitzero"`
+	Resynced string    `json:"resynced,omitempty"`
+
+	// Addons are keyed by their label value.
+	Addons map[string]*Addon `json:"addons"`
+	// Jobs holds, by manifest.ID.Key, the self-removing Jobs that have been started.
+	Jobs   map[string]Job `json:"jobs,omitempty"`
+	Doubts Doubts         `json:"doubts,omitzero"`
+
+	// Hold is what `prune approve` takes to release the deletes that brakes hold.
+	Hold string `json:"hold,omitempty"`
+	// Problems is a sample; Omitted counts the rest.
+	Problems []Problem `json:"problems,omitempty"`
+	Omitted  int       `json:"omitted,omitempty"`
+}
+
+// Addon is what is known of one addon, which may have left the source.
+type Addon struct {
+	Name  string `json:"name"`
+	Phase Phase  `json:"state,omitempty"`
+	// Revision is the last at which the addon was wholly applied, Content the
+	// digest of its objects then, and Changed when that last differed.
+	Revision string    `json:"revision,omitempty"`
+	Content  string    `json:"content,omitempty"`
+	Changed  time.Time `json:"changed,omitzero"`
+	Objects  int       `json:"objects,omitempty"`
+	Held     int       `json:"held,omitempty"`
+	Left     bool      `json:"left,omitempty"`
+
+	Prune    *pruner.PruneSpec `json:"prune,omitempty"`
+	Selector map[string]string `json:"selector,omitempty"`
+	// Kinds says where the addon may have objects: the namespaces of each
+	// "Kind.group". It is widened before an apply and narrowed only after a delete.
+	Kinds map[string][]string `json:"kinds,omitempty"`
+
+	// Digest covers the addon's live objects as they were when last known to be
+	// as applied, but for those in Unverified.
+	Digest     string   `json:"digest,omitempty"`
+	Unverified []string `json:"unverified,omitempty"`
+	// KOps identifies the entry for which kOps' annotation was last made current.
+	KOps string `json:"kops,omitempty"`
+}
+
+// Job is what a self-removing Job was last started for.
+type Job struct {
+	Addon string `json:"addon"`
+	Hash  string `json:"hash"`
+}
+
+// Phase is an addon's state in a word.
+type Phase string
+
+// The phases.
+const (
+	Ready       Phase = "Ready"       // applied and healthy
+	Applied     Phase = "Applied"     // applied by a sync that did not look at health
+	Progressing Phase = "Progressing" // applied, not healthy yet
+	Waiting     Phase = "Waiting"     // not wholly applied, with nothing wrong
+	Failed      Phase = "Failed"
+	Suspended   Phase = "Suspended"
+	Skipped     Phase = "Skipped" // by kubernetesVersion
+	Leaving     Phase = "Leaving" // no longer in the source, and some objects remain
+)
+
+// Doubts is what brakes must remember, since the evidence is gone once the new
+// revision is applied. Objects are named by the start of their UID.
+type Doubts struct {
+	// Disjoint are the objects that were live when a source declared none of them.
+	Disjoint []string `json:"disjoint,omitempty"`
+	// Unrecorded are those found with the channel's marks where the record knew of none.
+	Unrecorded []string `json:"unrecorded,omitempty"`
+	// Baseline is the channel's size when a mass delete was first asked for.
+	Baseline int `json:"baseline,omitempty"`
+}
+
+// Problem is something that a person may want to know of. Addon and Object are
+// empty where it concerns more.
+type Problem struct {
+	Addon  string      `json:"addon,omitempty"`
+	Object manifest.ID `json:"object,omitzero"`
+	Type   string      `json:"type"`
+	Reason string      `json:"reason"`
+}
+
+// Scope returns where the addon may have objects.
+func (a *Addon) Scope() live.Scope {
+	scope := live.Scope{}
+	for kind, namespaces := range a.Kinds {
+		scope.Add(schema.ParseGroupKind(kind), namespaces...)
+	}
+	return scope
+}
+
+// SetScope replaces where the addon may have objects.
+func (a *Addon) SetScope(scope live.Scope) {
+	a.Kinds = make(map[string][]string, len(scope))
+	for kind, namespaces := range scope {
+		a.Kinds[kind.String()] = sets.List(namespaces)
+	}
+}
+
+// Scope returns where the channel may have objects.
+func (s *State) Scope() live.Scope {
+	scope := live.Scope{}
+	for _, addon := range s.Addons {
+		for kind, namespaces := range addon.Kinds {
+			scope.Add(schema.ParseGroupKind(kind), namespaces...)
+		}
+	}
+	return scope
+}
+
+// Find returns the label of the addon with a name.
+func (s *State) Find(name string) (string, error) {
+	if label := manifest.LabelValue(name); s.Addons[label] != nil {
+		return label, nil
+	}
+	var names []string
+	for _, addon := range s.Addons {
+		names = append(names, addon.Name)
+	}
+	return "", fmt.Errorf("the channel has no addon %q%s", name, suggest.Near(name, names))
+}

@@ -1,0 +1,186 @@
+package record
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/pkg/cluster"
+	"channeld.io/channeld/pkg/manifest"
+)
+
+const namePrefix = "channeld-"
+
+// Store reads and writes one channel's record. Load and Save are for one
+// goroutine; Controls may be called from any.
+type Store struct {
+	Connection *live.Connection
+	Namespace  string
+	Channel    string
+	// Changed, if set, makes the store watch the record and is called when it changes.
+	Changed func()
+
+	mu     sync.Mutex
+	stored *corev1.ConfigMap // as last read or written; nil if there is none
+	known  bool
+	feed   *live.Feed
+}
+
+// ID names the record.
+func (s *Store) ID() manifest.ID {
+	return manifest.NewID(manifest.ConfigMap, s.Namespace, namePrefix+s.Channel)
+}
+
+func (s *Store) configMaps() typedcorev1.ConfigMapInterface {
+	return s.Connection.Core.ConfigMaps(s.Namespace)
+}
+
+// Load returns the state, which is the caller's to change, or nil if the record
+// is missing or damaged. It makes no request while a watch shows no change.
+func (s *Store) Load(ctx context.Context) (*State, error) {
+	if s.Changed != nil && !s.feed.Current() {
+		query := cluster.Query{Kind: manifest.ConfigMap, Namespace: s.Namespace, Fields: fields.OneTermEqualSelector("metadata.name", s.ID().Name).String()}
+		feed, err := s.Connection.Open(ctx, query, s.Changed)
+		if err != nil {
+			return nil, fmt.Errorf("reading the record: %w", err)
+		}
+		s.mu.Lock()
+		s.feed = feed
+		s.mu.Unlock()
+	}
+	if !s.upToDate() {
+		stored, err := s.configMaps().Get(ctx, s.ID().Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			stored, err = nil, nil
+		}
+		if s.remember(stored, err); err != nil {
+			return nil, fmt.Errorf("reading the record: %w", err)
+		}
+	}
+	if s.stored == nil {
+		return nil, nil
+	}
+	state, err := decode(s.stored.Data)
+	switch {
+	case !errors.Is(err, errDamaged):
+	case s.stored.Labels[manifest.RecordLabel] == s.Channel:
+		return nil, nil
+	default:
+		err = errors.New("it is not channeld's, and has the name that this channel's record needs: choose another --channel")
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", s.ID(), err)
+	}
+	return state, nil
+}
+
+func (s *Store) upToDate() bool {
+	if !s.known || !s.feed.Current() {
+		return false
+	}
+	watched := s.feed.Get(s.ID())
+	if watched == nil || s.stored == nil {
+		return watched == nil && s.stored == nil
+	}
+	return !live.Newer(watched.ResourceVersion, s.stored.ResourceVersion)
+}
+
+// remember keeps a reply. After a failed request the next Load asks again.
+func (s *Store) remember(stored *corev1.ConfigMap, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.known = err == nil; s.known {
+		s.stored = stored
+	}
+}
+
+// Exists reports whether the last Load or Save found a record, be it damaged.
+func (s *Store) Exists() bool { return s.stored != nil }
+
+// Reference names the record as the subject of an Event.
+func (s *Store) Reference() corev1.ObjectReference {
+	reference := corev1.ObjectReference{APIVersion: "v1", Kind: "ConfigMap", Namespace: s.Namespace, Name: s.ID().Name}
+	if s.stored != nil {
+		reference.UID = s.stored.UID
+	}
+	return reference
+}
+
+// Save writes the state if it differs from the one loaded. It touches only the
+// data, so it never races with a control.
+func (s *Store) Save(ctx context.Context, state *State) (written bool, err error) {
+	text, err := encodeToFit(*state)
+	if err != nil {
+		return false, err
+	}
+	data := map[string]string{formatKey: strconv.Itoa(Format), stateKey: text, serialKey: "1"}
+	var stored *corev1.ConfigMap
+	switch {
+	case s.stored == nil:
+		stored, err = s.configMaps().Create(ctx, &corev1.ConfigMap{
+			ObjectMeta: metav1.ObjectMeta{Name: s.ID().Name, Labels: map[string]string{manifest.RecordLabel: s.Channel}},
+			Data:       data,
+		}, metav1.CreateOptions{FieldManager: live.FieldManager})
+	case s.stored.Data[stateKey] == text && s.stored.Data[formatKey] == data[formatKey]:
+		return false, nil
+	default:
+		stored, err = s.replaceData(ctx, data)
+	}
+	if s.remember(stored, err); err != nil {
+		return false, fmt.Errorf("writing the record: %w", err)
+	}
+	return true, nil
+}
+
+func (s *Store) replaceData(ctx context.Context, data map[string]string) (*corev1.ConfigMap, error) {
+	type operation struct {
+		Op    string `json:"op"`
+		Path  string `json:"path"`
+		Value any    `json:"value"`
+	}
+	unchanged := operation{"test", "/metadata/resourceVersion", s.stored.ResourceVersion}
+	if serial, err := strconv.Atoi(s.stored.Data[serialKey]); err == nil {
+		unchanged = operation{"test", "/data/" + serialKey, s.stored.Data[serialKey]}
+		data[serialKey] = strconv.Itoa(serial + 1)
+	}
+	patch, err := json.Marshal([]operation{{"test", "/metadata/uid", s.stored.UID}, unchanged, {"add", "/data", data}})
+	if err != nil {
+		return nil, err
+	}
+	stored, err := s.configMaps().Patch(ctx, s.stored.Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: live.FieldManager})
+	if apierrors.IsInvalid(err) { // how the server reports a failed test
+		err = apierrors.NewConflict(corev1.Resource("configmaps"), s.stored.Name, errors.New("somebody else has written it"))
+	}
+	return stored, err
+}
+
+// Delete removes the record.
+func (s *Store) Delete(ctx context.Context) error {
+	if err := s.configMaps().Delete(ctx, s.ID().Name, metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
+		return fmt.Errorf("deleting the record: %w", err)
+	}
+	return nil
+}
+
+// Require is Load for a command that has nothing to work on without the record.
+func (s *Store) Require(ctx context.Context) (*State, error) {
+	state, err := s.Load(ctx)
+	switch {
+	case err != nil || state != nil:
+		return state, err
+	case s.Exists():
+		return nil, fmt.Errorf("%s is damaged: the next pass rebuilds it", s.ID())
+	}
+	return nil, fmt.Errorf("channel %q has no record in namespace %s: check --channel and --state-namespace", s.Channel, s.Namespace)
+}

@@ -1,0 +1,105 @@
+// Package status says how a channel stands, from the cluster alone.
+package status
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"channeld.io/channeld/internal/reconcile"
+	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// Status is the documented shape of `status -o json`. Fields may be added to it,
+// and never removed or given another meaning.
+type Status struct {
+	Channel  string `json:"channel"`
+	Source   string `json:"source"`
+	Revision string `json:"revision"`
+	// Daemon is the holder of the Lease, or "" if no daemon is alive.
+	Daemon       string    `json:"daemon"`
+	LastFullPass time.Time `json:"lastFullPass,omitzero"`
+	// Controls describes each control that is in force.
+	Controls        []string  `json:"controls"`
+	Hold            string    `json:"hold"`
+	Addons          []Addon   `json:"addons"`
+	Problems        []Problem `json:"problems"`
+	OmittedProblems int       `json:"omittedProblems"`
+
+	state *record.State
+}
+
+// Addon is one row of the table.
+type Addon struct {
+	Name     string       `json:"name"`
+	State    record.Phase `json:"state"`
+	Revision string       `json:"revision"`
+	Objects  int          `json:"objects"`
+	Held     int          `json:"held"`
+	Changed  time.Time    `json:"changed,omitzero"`
+}
+
+// Problem is an error, a held delete or a wait, with the way out.
+type Problem struct {
+	Type    reconcile.Action `json:"type"`
+	Addon   string           `json:"addon,omitempty"`
+	Object  manifest.ID      `json:"object,omitzero"`
+	Message string           `json:"message"`
+}
+
+// Read returns the status of the store's channel or, if addon is set, of that one.
+func Read(ctx context.Context, store *record.Store, addon string) (*Status, error) {
+	state, err := store.Require(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if addon != "" {
+		if _, err := state.Find(addon); err != nil {
+			return nil, err
+		}
+	}
+	controls := store.Controls()
+	s := &Status{
+		Channel: store.Channel, Source: state.Source, Revision: state.Revision, LastFullPass: state.FullPass, Hold: state.Hold,
+		Controls: controls.Describe(state), Addons: []Addon{}, Problems: []Problem{}, OmittedProblems: state.Omitted, state: state,
+	}
+	if s.Daemon, err = store.Holder(ctx); err != nil {
+		return nil, err
+	}
+	for label, a := range state.Addons {
+		row := Addon{a.Name, cmp.Or(a.Phase, record.Waiting), a.Revision, a.Objects, a.Held, a.Changed}
+		if _, suspended := controls.Suspended(label); suspended {
+			row.State = record.Suspended
+		} else if row.State == record.Suspended {
+			row.State = record.Waiting // resumed, and no pass has run since
+		}
+		if addon == "" || addon == a.Name {
+			s.Addons = append(s.Addons, row)
+		}
+	}
+	for _, p := range state.Problems {
+		if addon == "" || p.Addon == "" || addon == p.Addon {
+			s.Problems = append(s.Problems, Problem{reconcile.Action(p.Type), p.Addon, p.Object, p.Reason})
+		}
+	}
+	slices.SortFunc(s.Addons, func(a, b Addon) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(s.Problems, func(a, b Problem) int {
+		return cmp.Or(slices.Index(reconcile.Actions, a.Type)-slices.Index(reconcile.Actions, b.Type), strings.Compare(a.Addon, b.Addon))
+	})
+	return s, nil
+}
+
+// shortestRevision is the shortest abbreviation that git gives a commit.
+const shortestRevision = 4
+
+// CheckRevision refuses an abbreviation that would match revisions by chance.
+func CheckRevision(revision string) error {
+	if revision != "" && (len(revision) < shortestRevision || strings.Trim(revision, "0123456789abcdef") != "") {
+		return fmt.Errorf("%q is not a commit or a revision: give at least %d of its hexadecimal digits", revision, shortestRevision)
+	}
+	return nil
+}
