@@ -96,7 +96,7 @@ func (a *attempt) belongsToControllers(desired *unstructured.Unstructured, field
 }
 
 // byHand begins the field manager names of the tools that people edit with.
-var byHand = []string{"kubectl", "k9s", "Mozilla", "node-fetch", "Lens", "headlamp", "dashboard", "curl"}
+var byHand = []string{"kubectl", "k9s", "Mozilla", "node-fetch", "Lens", "headlamp", "curl"}
 
 // ByHand reports whether a field manager is a tool that people edit with.
 func ByHand(manager string) bool {

@@ -106,6 +106,6 @@ func merged(last *reconcile.Result, changes []reconcile.Outcome) *reconcile.Resu
 	rest := slices.DeleteFunc(last.Outcomes, func(o reconcile.Outcome) bool {
 		return o.Action.Changes() || o.Action == reconcile.Unchanged && seen[key{id: o.Object}]
 	})
-	last.Outcomes = append(changes, rest...)
+	last.Outcomes = slices.Concat(changes, rest)
 	return last
 }

@@ -39,7 +39,7 @@ func (p *pass) brakes(catalog *cluster.Catalog) *brakes {
 			b.unsettled = append(b.unsettled, it)
 		} else if it.Addon.Wait && !p.preview && b.unhealthy[it.Addon.Label] == "" {
 			if reason := p.unready(catalog, it); reason != "" {
-				b.unhealthy[it.Addon.Label] = it.ID.String() + " " + reason
+				b.unhealthy[it.Addon.Label] = it.String() + " " + reason
 			}
 		}
 	}

@@ -1,9 +1,12 @@
 package reconcile
 
 import (
+	"slices"
+
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/pkg/pruner"
 )
 
@@ -28,35 +31,54 @@ func (p *pass) size(candidates []pruner.Candidate) int {
 // have made the channel look healthy again.
 func (p *pass) doubt(candidates []pruner.Candidate) {
 	doubts := &p.state.Doubts
+	vouched := slices.ContainsFunc(p.before, func(object *live.Object) bool {
+		label := object.Marks().Addon
+		return p.declared[object.ID] != nil || p.addons[label] != nil && p.frozen(label)
+	})
+	if !vouched && len(candidates) > 0 && len(p.unlisted) == 0 {
+		doubts.Disjoint = nil
+		for _, object := range p.before {
+			doubts.Disjoint = append(doubts.Disjoint, shortUID(object.UID))
+		}
+	}
+	count, size := len(p.deletable(candidates)), p.size(candidates)
+	if doubts.Baseline == 0 && p.massReason(count, size) != "" {
+		doubts.Baseline = size
+	}
+	p.dispel(p.before, count)
+}
+
+// dispel drops the doubts about objects that are declared again or gone.
+// outstanding is how many deletes are still to be made.
+func (p *pass) dispel(marked []*live.Object, outstanding int) {
+	doubts := &p.state.Doubts
+	if outstanding <= massFloor && len(p.unlisted) == 0 {
+		doubts.Baseline = 0
+	}
+	if len(doubts.Disjoint)+len(doubts.Unrecorded) == 0 {
+		return
+	}
 	declared, undeclared := sets.New[string](), sets.New[string]()
-	vouched := false
-	for _, object := range p.before {
+	for _, object := range marked {
 		if p.declared[object.ID] != nil {
 			declared.Insert(shortUID(object.UID))
 		} else {
 			undeclared.Insert(shortUID(object.UID))
 		}
-		vouched = vouched || p.declared[object.ID] != nil || p.addons[object.Marks().Addon] != nil && p.frozen(object.Marks().Addon)
 	}
-	remaining := func(uids []string) []string {
-		if len(p.unlisted) > 0 {
-			return sets.List(sets.New(uids...).Difference(declared))
-		}
-		return sets.List(sets.New(uids...).Intersection(undeclared))
-	}
-	switch {
-	case declared.HasAny(doubts.Disjoint...):
+	// A source that knows one of the objects is no stranger to the rest.
+	if declared.HasAny(doubts.Disjoint...) {
 		doubts.Disjoint = nil
-	case !vouched && len(candidates) > 0 && len(p.unlisted) == 0:
-		doubts.Disjoint = sets.List(undeclared)
 	}
-	doubts.Disjoint, doubts.Unrecorded = remaining(doubts.Disjoint), remaining(doubts.Unrecorded)
-
-	count := len(p.deletable(candidates))
-	if size := p.size(candidates); count <= massFloor && len(p.unlisted) == 0 {
-		doubts.Baseline = 0
-	} else if doubts.Baseline == 0 && p.massReason(count, size) != "" {
-		doubts.Baseline = size
+	for _, uids := range []*[]string{&doubts.Disjoint, &doubts.Unrecorded} {
+		remaining := sets.New(*uids...).Difference(declared)
+		if len(p.unlisted) == 0 {
+			remaining = remaining.Intersection(undeclared)
+		}
+		*uids = sets.List(remaining)
+		if len(*uids) == 0 {
+			*uids = nil
+		}
 	}
 }
 

@@ -48,7 +48,7 @@ func (p *pass) judge(ctx context.Context, candidates []pruner.Candidate, reasons
 			}
 		}
 	}
-	mass := p.massReason(doomed, cmp.Or(p.state.Doubts.Baseline, p.size(candidates)))
+	mass := p.massReason(doomed, max(doomed, cmp.Or(p.state.Doubts.Baseline, p.size(candidates))))
 	unbraked := slices.Clone(j.verdicts)
 	brake := func() {
 		for i := range j.verdicts {

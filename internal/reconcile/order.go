@@ -66,14 +66,14 @@ func (p *pass) obstacleAmong(catalog *cluster.Catalog, items []*item) obstacle {
 		var reason string
 		switch {
 		case it.hopeless || it.action == Suspended && it.live == nil:
-			return obstacle{it.ID.String() + " cannot be applied", true}
+			return obstacle{it.String() + " cannot be applied", true}
 		case it.wanting():
 			reason = "is not applied yet"
 		default:
 			reason = p.unready(catalog, it)
 		}
 		if first.reason == "" && reason != "" {
-			first.reason = it.ID.String() + " " + reason
+			first.reason = it.String() + " " + reason
 		}
 	}
 	return first

@@ -19,6 +19,7 @@ func (p *pass) report(ctx context.Context) error {
 	}
 	marked := p.cache.Marked()
 	p.narrow(marked)
+	p.dispel(marked, p.result.Count(Held, Pending, Failed))
 	p.recordTrust(marked)
 	p.forgetSetbacks()
 	if p.Full {
@@ -71,7 +72,7 @@ func (p *pass) noteItems(ctx context.Context) error {
 		}
 	}
 	slices.SortStableFunc(p.result.Outcomes, func(a, b Outcome) int {
-		if a.Action == b.Action && a.Action == Unchanged {
+		if a.Action == Unchanged && b.Action == Unchanged {
 			return 0
 		}
 		return cmp.Or(slices.Index(Actions, a.Action)-slices.Index(Actions, b.Action), cmp.Compare(a.Addon, b.Addon), a.Object.Compare(b.Object), cmp.Compare(a.Reason, b.Reason))

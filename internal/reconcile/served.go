@@ -36,7 +36,7 @@ func (p *pass) checkServed(catalog *cluster.Catalog) {
 		switch definition := definitions[it.GroupKind()]; {
 		case err == nil || definition != nil && definition.planned:
 		case definition != nil && definition.action == Waiting:
-			it.decide(Waiting, "waits for "+definition.ID.String())
+			it.decide(Waiting, "waits for "+definition.String())
 			it.hopeless = definition.hopeless
 		case definition == nil:
 			p.stumble(it, adviseOnKind(catalog, it.GroupKind(), err))

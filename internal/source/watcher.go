@@ -93,7 +93,8 @@ func (w *watcher) await(ctx context.Context, timeout time.Duration) {
 			return
 		case <-overdue:
 			return
-		case <-failures: // an overflow: anything may have happened
+		case err := <-failures: // an overflow: anything may have happened
+			w.log.V(1).Info("Events of the source were lost; reading it again", "err", err)
 		case event := <-events:
 			name := path.Clean(event.Name)
 			if _, isLink := w.seen.links[name]; isLink && event.Has(fsnotify.Create) {

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/api/validation/path"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
@@ -168,7 +168,7 @@ func (o *Object) identify(fields map[string]any) error {
 		return fmt.Errorf("apiVersion %q is neither VERSION nor GROUP/VERSION", apiVersion)
 	}
 	o.Group, o.Version = version.Group, version.Version
-	if problems := append(path.IsValidPathSegmentName(o.Name), path.IsValidPathSegmentName(o.Namespace)...); len(problems) > 0 {
+	if problems := append(content.IsPathSegmentName(o.Name), content.IsPathSegmentName(o.Namespace)...); len(problems) > 0 {
 		return fmt.Errorf("%s: a name %s", o.ID, problems[0])
 	}
 	return nil

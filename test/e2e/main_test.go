@@ -1,0 +1,95 @@
+// Package e2e tests the real binary against a real control plane. A test whose
+// name begins with a letter and a number is one row of docs/reliability.md.
+package e2e
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime/debug"
+	"slices"
+	"testing"
+
+	"channeld.io/channeld/internal/testcluster"
+)
+
+var soak = flag.Bool("soak", false, "run the long forms of the fault, model, idle and soak tests")
+
+var (
+	// shared has the controller manager, and serves every test that keeps to its own names.
+	shared *testcluster.Cluster
+	// binary runs commands. daemonBinary runs daemons, which do all that commands
+	// do, and has the race detector if the tests have.
+	binary, daemonBinary, kubectl string
+)
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	if err := runTests(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runTests(m *testing.M) (err error) {
+	ctx := context.Background()
+	dir, err := os.MkdirTemp("", "channeld-e2e-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	binary = filepath.Join(dir, "channeld")
+	daemonBinary, err = binary, build(binary)
+	if info, _ := debug.ReadBuildInfo(); err == nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		daemonBinary = binary + "-race"
+		err = build(daemonBinary, "-race")
+	}
+	if err != nil {
+		return err
+	}
+	if kubectl, err = testcluster.Binary(ctx, testcluster.Kubectl); err != nil {
+		return err
+	}
+	if shared, err = testcluster.Start(ctx, testcluster.Options{Controllers: true, Audit: true}); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, shared.Stop()) }()
+	if m.Run() != 0 {
+		return errors.New("tests failed")
+	}
+	return nil
+}
+
+func build(to string, flags ...string) error {
+	command := exec.Command("go", slices.Concat([]string{"build", "-ldflags=-w", "-o", to}, flags, []string{"../../cmd/channeld"})...)
+	if output, err := command.CombinedOutput(); err != nil {
+		return fmt.Errorf("building channeld: %w\n%s", err, output)
+	}
+	return nil
+}
+
+// ownClusters bounds the control planes that run beside the shared one.
+var ownClusters = make(chan struct{}, 2)
+
+// ownCluster is for a test whose objects would disturb others.
+func ownCluster(t *testing.T, options testcluster.Options) *testcluster.Cluster {
+	t.Helper()
+	ownClusters <- struct{}{}
+	t.Cleanup(func() { <-ownClusters })
+	options.Audit = true
+	cluster, err := testcluster.Start(t.Context(), options)
+	must(t, err)
+	t.Cleanup(func() { must(t, cluster.Stop()) })
+	return cluster
+}
+
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}

@@ -1,0 +1,228 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/status"
+	"channeld.io/channeld/internal/testcluster"
+)
+
+// patience is how long a condition may take on a loaded machine.
+const patience = 2 * time.Minute
+
+var worlds atomic.Int64
+
+// world is one test's channel: its source, its namespaces and its user. All have
+// the same name, for which $NS stands in every text that a test hands over.
+type world struct {
+	testing.TB
+	cluster    *testcluster.Cluster
+	admin      *live.Connection
+	name       string
+	dir        string
+	kubeconfig string
+	env        []string
+}
+
+func newWorld(t *testing.T) *world {
+	t.Helper()
+	t.Parallel()
+	return worldIn(t, shared)
+}
+
+func newWorldAlone(t *testing.T, options testcluster.Options) *world {
+	t.Helper()
+	t.Parallel()
+	return worldIn(t, ownCluster(t, options))
+}
+
+func worldIn(t testing.TB, cluster *testcluster.Cluster) *world {
+	t.Helper()
+	w := &world{TB: t, cluster: cluster, name: fmt.Sprintf("w%d", worlds.Add(1))}
+	w.dir = filepath.Join(t.TempDir(), w.name)
+	must(t, os.Mkdir(w.dir, 0o750))
+	var err error
+	w.admin, err = live.Connect(cluster.Config)
+	must(t, err)
+	_, w.kubeconfig, err = cluster.AddUser(w.name, "system:masters")
+	must(t, err)
+	w.apply("test", namespace("$NS"), namespace("$NS-state"))
+	return w
+}
+
+func (w *world) expand(text string) string { return strings.ReplaceAll(text, "$NS", w.name) }
+
+// write puts documents in a file of the source, in one step.
+func (w *world) write(file string, documents ...string) {
+	w.Helper()
+	writeFile(w, filepath.Join(w.dir, file), w.expand(strings.Join(documents, "\n---\n")))
+}
+
+func writeFile(t testing.TB, file, text string) {
+	t.Helper()
+	must(t, os.MkdirAll(filepath.Dir(file), 0o750))
+	hidden := filepath.Join(filepath.Dir(file), ".new")
+	must(t, os.WriteFile(hidden, []byte(text), 0o600))
+	must(t, os.Rename(hidden, file))
+}
+
+func (w *world) remove(files ...string) {
+	w.Helper()
+	for _, file := range files {
+		must(w, os.RemoveAll(filepath.Join(w.dir, file)))
+	}
+}
+
+func (w *world) command(program string, args ...string) *exec.Cmd {
+	args = slices.Concat([]string{"--state-namespace", "$NS-state", "-n", "$NS"}, args)
+	for i := range args {
+		args[i] = w.expand(args[i])
+	}
+	command := exec.Command(program, args...)
+	command.Env = slices.Concat(os.Environ(), []string{"KUBECONFIG=" + w.kubeconfig, "GORACE=halt_on_error=1 atexit_sleep_ms=0"}, w.env)
+	return command
+}
+
+// output is what a command printed.
+type output struct {
+	w            *world
+	code         int
+	stdout, text string
+}
+
+func (w *world) execute(command *exec.Cmd) output {
+	var stdout, stderr bytes.Buffer
+	command.Stdout, command.Stderr = &stdout, &stderr
+	if err := command.Run(); command.ProcessState == nil {
+		w.Error(err)
+		return output{w: w, code: -1}
+	}
+	return output{w, command.ProcessState.ExitCode(), stdout.String(), stdout.String() + stderr.String()}
+}
+
+func (w *world) try(args ...string) output { return w.execute(w.command(binary, args...)) }
+
+// channeld runs a command that must exit with a code.
+func (w *world) channeld(code int, args ...string) output {
+	w.Helper()
+	return w.try(args...).exits(code)
+}
+
+func (w *world) sync(code int, args ...string) output {
+	w.Helper()
+	return w.channeld(code, append([]string{"sync", w.dir}, args...)...)
+}
+
+func (o output) exits(code int) output {
+	o.w.Helper()
+	if o.code != code {
+		o.w.Fatalf("exit code %d, want %d:\n%s", o.code, code, o.text)
+	}
+	return o
+}
+
+func (o output) has(texts ...string) output {
+	o.w.Helper()
+	for _, text := range texts {
+		if !strings.Contains(o.text, o.w.expand(text)) {
+			o.w.Fatalf("the output lacks %q:\n%s", o.w.expand(text), o.text)
+		}
+	}
+	return o
+}
+
+func (o output) lacks(texts ...string) output {
+	o.w.Helper()
+	for _, text := range texts {
+		if strings.Contains(o.text, o.w.expand(text)) {
+			o.w.Fatalf("the output has %q:\n%s", o.w.expand(text), o.text)
+		}
+	}
+	return o
+}
+
+func (w *world) eventually(what string, condition func() bool) {
+	w.Helper()
+	pace := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.5, Cap: 400 * time.Millisecond, Steps: 100}
+	ctx, cancel := context.WithTimeout(w.Context(), patience)
+	defer cancel()
+	if pace.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) { return condition(), nil }) != nil {
+		w.Fatalf("never came true: %s", w.expand(what))
+	}
+}
+
+func (w *world) status() (s status.Status) {
+	w.Helper()
+	must(w, json.Unmarshal([]byte(w.channeld(0, "status", "-o", "json").stdout), &s))
+	return s
+}
+
+// awaitStatus waits until the status has all the texts.
+func (w *world) awaitStatus(texts ...string) {
+	w.Helper()
+	var last output
+	defer func() {
+		if w.Failed() {
+			w.Log(last.text)
+		}
+	}()
+	w.eventually(fmt.Sprintf("the status has %q", texts), func() bool {
+		last = w.try("status")
+		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(last.text, w.expand(text)) })
+	})
+}
+
+// requests returns what the world's user asks for, but for watches and the Lease, while action runs.
+func (w *world) requests(action func()) (reads, writes []string) {
+	w.Helper()
+	since := time.Now()
+	action()
+	all, err := w.cluster.Requests(w.name, since)
+	must(w, err)
+	for _, request := range slices.DeleteFunc(all, testcluster.Request.Upkeep) {
+		if line := request.Verb + " " + request.URI; request.Writes() {
+			writes = append(writes, line)
+		} else {
+			reads = append(reads, line)
+		}
+	}
+	return reads, writes
+}
+
+func (w *world) writesNothing(action func()) {
+	w.Helper()
+	if _, writes := w.requests(action); len(writes) > 0 {
+		w.Fatalf("want no writes, got:\n%s", strings.Join(writes, "\n"))
+	}
+}
+
+// proxied sends the world's commands through a proxy from now on.
+func (w *world) proxied() *testcluster.Proxy {
+	w.Helper()
+	proxy, err := w.cluster.NewProxy()
+	must(w, err)
+	w.Cleanup(proxy.Close)
+	w.kubeconfig = proxy.Kubeconfig
+	return proxy
+}
+
+func equal[T comparable](t testing.TB, what string, got, want T) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s is %v, want %v", what, got, want)
+	}
+}
