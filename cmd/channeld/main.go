@@ -53,11 +53,11 @@ func main() {
 	}
 	end, ran := errors.AsType[*exit](err)
 	if !ran {
-		fmt.Fprintf(os.Stderr, "channeld: %s\nRun '%s --help' for usage.\n", printable.Lines(err.Error()), command.CommandPath())
+		fmt.Fprintf(stderr, "channeld: %s\nRun '%s --help' for usage.\n", printable.Lines(err.Error()), command.CommandPath())
 		os.Exit(exitUsage)
 	}
 	for _, line := range reconcile.Leaves(end.err) {
-		fmt.Fprintln(os.Stderr, "channeld:", printable.Line(line.Error()))
+		complain("channeld", line.Error())
 	}
 	os.Exit(end.code)
 }

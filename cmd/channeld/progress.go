@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"os"
 	"strings"
 	"sync"
 	"time"
@@ -49,7 +48,7 @@ func (b *progressBar) draw() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.pending = nil; b.text != "" {
-		fmt.Fprint(os.Stderr, "\r\x1b[K"+b.text)
+		fmt.Fprint(stderr, "\r\x1b[K"+b.text)
 		b.shown = true
 	}
 }
@@ -64,7 +63,7 @@ func (b *progressBar) clear() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.text = ""; b.shown {
-		fmt.Fprint(os.Stderr, "\r\x1b[K")
+		fmt.Fprint(stderr, "\r\x1b[K")
 		b.shown = false
 	}
 }

@@ -3,14 +3,11 @@ package main
 import (
 	"context"
 	"fmt"
-	"log/slog"
-	"os"
 	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/klog/v2"
 
 	"channeld.io/channeld/internal/hangup"
 	"channeld.io/channeld/internal/record"
@@ -18,9 +15,6 @@ import (
 
 // version is set by the linker in a release.
 var version string
-
-// maxVerbosity stays below the levels at which client-go logs bodies, and so Secrets.
-const maxVerbosity = 6
 
 // app holds the flags that every command takes.
 type app struct {
@@ -93,18 +87,7 @@ func (a *app) setUp(command *cobra.Command, _ []string) error {
 			return fmt.Errorf("%s %q is not the name of a namespace", flag, namespace)
 		}
 	}
-	options := &slog.HandlerOptions{Level: slog.Level(-min(max(a.verbosity, 0), maxVerbosity))}
-	var handler slog.Handler
-	switch a.logFormat {
-	case "text":
-		handler = slog.NewTextHandler(os.Stderr, options)
-	case "json":
-		handler = slog.NewJSONHandler(os.Stderr, options)
-	default:
-		return fmt.Errorf("--log-format %q: use text or json", a.logFormat)
-	}
-	klog.SetSlogLogger(slog.New(handler))
-	return nil
+	return startLog(a.logFormat, a.verbosity)
 }
 
 // runE adapts the body of a command, whose errors mean that it has failed.

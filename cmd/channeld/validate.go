@@ -4,13 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"runtime"
 
 	"github.com/spf13/cobra"
 
 	"channeld.io/channeld/internal/diff"
-	"channeld.io/channeld/internal/printable"
 	"channeld.io/channeld/internal/source"
 	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/manifest"
@@ -47,7 +45,7 @@ func (a *app) validate(snapshot *source.Snapshot, output format) error {
 	}
 	c := snapshot.Channel
 	for _, notice := range c.Notices {
-		fmt.Fprintln(os.Stderr, "notice:", printable.Line(notice))
+		complain("notice", notice)
 	}
 	declarations, errs := c.Declarations(nil, a.namespace), []error{c.Err()}
 	for _, d := range declarations {

@@ -19,7 +19,8 @@ import (
 // plugin, names files. Kustomize matches keys in any letter case.
 var (
 	resourceKeys = []string{"resources", "bases", "components"}
-	patchKeys    = []string{"path", "paths", "patchesstrategicmerge", "generators", "transformers", "validators", "configurations"}
+	pluginKeys   = []string{"generators", "transformers", "validators"}
+	patchKeys    = append([]string{"path", "paths", "patchesstrategicmerge", "configurations"}, pluginKeys...)
 	dataKeys     = []string{"files", "envs", "env", "crds", "targetfilepath"}
 	chartKeys    = []string{"helmcharts", "helmchartinflationgenerator"}
 )
@@ -59,8 +60,8 @@ func (b *build) reference(file place, at manifest.Position, key, value string) e
 		roots, err := manifest.Documents(file.shown, []byte(value))
 		errs := []error{err, manifest.CheckValues(file.shown, roots)}
 		for _, root := range roots {
-			if errors.Join(errs...) == nil && manifest.ChildText(root, "apiVersion") == "builtin" {
-				errs = append(errs, b.references(file, "", root))
+			if errors.Join(errs...) == nil {
+				errs = append(errs, b.plugin(file, key, root))
 			}
 		}
 		return errors.Join(errs...)
@@ -72,8 +73,19 @@ func (b *build) reference(file place, at manifest.Position, key, value string) e
 		return at.Errorf("%s is remote, and channeld builds only what is in the source: copy it in", name)
 	case isManifest:
 		if target, err := b.enter(place{real: path.Dir(file.real)}, value); err == nil {
-			b.manifests[target.real] = slices.Contains(resourceKeys, key)
+			b.manifests[target.real] = key
 		}
+	}
+	return nil
+}
+
+// plugin looks into a document that is named under key, if it configures a plugin.
+func (b *build) plugin(file place, key string, root *yamlv3.Node) error {
+	if manifest.ChildText(root, "apiVersion") == "builtin" {
+		return b.references(file, "", root)
+	} else if slices.Contains(pluginKeys, key) {
+		return manifest.Position{File: file.shown, Line: root.Line}.Errorf(
+			"%s is a kustomize plugin, and channeld runs only the built-in ones: commit its output instead", manifest.ChildText(root, "kind"))
 	}
 	return nil
 }

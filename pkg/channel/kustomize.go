@@ -31,7 +31,7 @@ func (l *loader) kustomize(dir place, file string) *document {
 	key := cacheKey{name: file}
 	entry, cached := l.Cache.get(key)
 	if !cached || !l.unchanged(dir, entry.inputs) {
-		b := &build{FileSystem: filesys.MakeFsInMemory(), loader: l, dir: dir, inputs: map[string]digest{}, manifests: map[string]bool{}}
+		b := &build{FileSystem: filesys.MakeFsInMemory(), loader: l, dir: dir, inputs: map[string]digest{}, manifests: map[string]string{}}
 		entry = cacheEntry{b.run(file), b.inputs}
 		if entry.err == nil && !b.linked {
 			l.Cache.put(key, entry)

@@ -9,6 +9,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"sigs.k8s.io/kustomize/kyaml/filesys"
 
@@ -25,7 +26,7 @@ type build struct {
 	dir place
 
 	inputs       map[string]digest
-	manifests    map[string]bool // the real paths of files named as resources (true) or patches
+	manifests    map[string]string // by real path, the key under which each manifest is named
 	hollow       []string
 	refusals     []error
 	linked       bool // a link was followed, which inputs cannot vouch for
@@ -83,10 +84,10 @@ func (b *build) ReadFile(name string) ([]byte, error) {
 	b.inputs[relative], file.shown = sha256.Sum256(data), path.Join(b.dir.shown, relative)
 
 	// Anything else is a generator's input, and goes in byte for byte.
-	if isResource, isManifest := b.manifests[file.real]; isManifest || isKustomization(name) {
+	if key, isManifest := b.manifests[file.real]; isManifest || isKustomization(name) {
 		if data, err = manifest.Text(data); err == nil {
 			b.secrets = b.secrets || mentionsSecret.Match(data)
-			data, err = b.vet(file, data, isResource)
+			data, err = b.vet(file, data, key)
 		}
 		if err != nil {
 			b.refusals = append(b.refusals, err)
@@ -96,7 +97,7 @@ func (b *build) ReadFile(name string) ([]byte, error) {
 }
 
 // vet refuses a file that kustomize would mishandle or fetch something for.
-func (b *build) vet(file place, text []byte, isResource bool) ([]byte, error) {
+func (b *build) vet(file place, text []byte, key string) ([]byte, error) {
 	roots, err := manifest.Documents(file.shown, text)
 	if err == nil {
 		err = manifest.CheckValues(file.shown, roots)
@@ -104,19 +105,21 @@ func (b *build) vet(file place, text []byte, isResource bool) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	if len(roots) == 0 && isResource {
+	if len(roots) == 0 && slices.Contains(resourceKeys, key) {
 		b.hollow = append(b.hollow, file.shown)
 	}
 	var errs []error
 	for _, root := range roots {
-		if isKustomization(file.real) || manifest.ChildText(root, "apiVersion") == "builtin" {
+		if key == "" {
 			errs = append(errs, b.references(file, "", root))
+		} else {
+			errs = append(errs, b.plugin(file, key, root))
 		}
 	}
 	if err := errors.Join(errs...); err != nil {
 		return nil, err
 	}
-	if len(roots) == 0 || !isKustomization(file.real) || path.Dir(file.real) != b.dir.real {
+	if len(roots) == 0 || key != "" || path.Dir(file.real) != b.dir.real {
 		return text, nil
 	}
 	if b.wantsOrigins = bytes.Contains(text, []byte("originAnnotations")); b.wantsOrigins {

@@ -275,7 +275,7 @@ func TestA21ManagedFieldsOfADroppedVersionAreMended(t *testing.T) {
 	}
 	w.write("a.yaml", definition(widgetVersion("v1", false), widgetVersion("v2", true)), widget("a", "spec: {size: 1}"))
 	w.sync(0)
-	w.apply("operator", widget("a", "spec: {colour: red}"))
+	w.kubectl(widget("a", "spec: {colour: red}"), "apply", "-n", "$NS", "--server-side", "--field-manager", "operator", "-f", "-")
 	w.write("a.yaml", definition(widgetVersion("v2", true)), widget("a", "spec: {size: 1}"))
 	w.try("sync", w.dir)
 	w.eventually("v1 is dropped", func() bool { return w.try("diff", w.dir).code == 2 })

@@ -115,8 +115,9 @@ func TestEveryLogLineIsJSONIfAsked(t *testing.T) {
 	w.write("a.yaml", anchor)
 	d := w.run("-v", "9")
 	d.awaitLog(passFinished)
+	d.awaitLog("commonLabels")
 	d.stop()
-	for line := range strings.Lines(d.log().has("commonLabels").text) {
+	for line := range strings.Lines(d.log().text + w.channeld(1, "validate", "missing", "--log-format", "json").text) {
 		if !json.Valid([]byte(line)) {
 			t.Errorf("not JSON: %s", line)
 		}

@@ -1,0 +1,63 @@
+package main
+
+import (
+	"bufio"
+	"fmt"
+	"log/slog"
+	"os"
+	"strings"
+
+	"k8s.io/klog/v2"
+
+	"channeld.io/channeld/internal/printable"
+)
+
+// maxVerbosity stays below the levels at which client-go logs bodies, and so Secrets.
+const maxVerbosity = 6
+
+// stderr is the process's own, which os.Stderr may cease to be.
+var stderr = os.Stderr
+
+// complain writes one line to stderr, in the format of the log.
+var complain = func(topic, text string) { fmt.Fprintln(stderr, topic+":", printable.Line(text)) }
+
+func startLog(format string, verbosity int) error {
+	options := &slog.HandlerOptions{Level: slog.Level(-min(max(verbosity, 0), maxVerbosity))}
+	switch format {
+	case "text":
+		klog.SetSlogLogger(slog.New(slog.NewTextHandler(stderr, options)))
+		return nil
+	case "json":
+		// slog's JSON leaves DEL and the C1 controls as they are, and terminals act on those.
+		options.ReplaceAttr = func(_ []string, attr slog.Attr) slog.Attr {
+			if _, isError := attr.Value.Any().(error); isError || attr.Value.Kind() == slog.KindString {
+				attr.Value = slog.StringValue(printable.Line(attr.Value.String()))
+			}
+			return attr
+		}
+		log := slog.New(slog.NewJSONHandler(stderr, options))
+		klog.SetSlogLogger(log)
+		complain = func(topic, text string) { log.Warn(text, "topic", topic) }
+		return captureStderr(log)
+	}
+	return fmt.Errorf("--log-format %q: use text or json", format)
+}
+
+// captureStderr logs what kustomize and credential plugins print by themselves.
+func captureStderr(log *slog.Logger) error {
+	printed, writer, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	os.Stderr = writer
+	go func() {
+		for lines := bufio.NewReader(printed); ; {
+			line, err := lines.ReadString('\n')
+			if err != nil {
+				return
+			}
+			log.Info(strings.TrimSpace(line))
+		}
+	}()
+	return nil
+}

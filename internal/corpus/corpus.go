@@ -1,0 +1,54 @@
+// Package corpus finds the real addons that some tests and the benchmark read.
+// They are other projects' files, and so are kept outside this one.
+package corpus
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"channeld.io/channeld/internal/testcluster"
+)
+
+// Find returns the directory that CHANNELD_CORPUS names, else the usual one
+// beside the checkout.
+func Find(ctx context.Context) (string, error) {
+	root, err := testcluster.ModuleRoot(ctx)
+	if err != nil {
+		return "", err
+	}
+	dir := cmp.Or(os.Getenv("CHANNELD_CORPUS"), filepath.Join(root, "..", "shared", "corpus"))
+	if _, err := os.Stat(dir); err != nil {
+		return "", fmt.Errorf("there is no corpus of real addons; set CHANNELD_CORPUS: %w", err)
+	}
+	return dir, nil
+}
+
+// Glob returns the paths in the corpus that match, and skips the test if there is no corpus.
+func Glob(t testing.TB, pattern string) []string {
+	t.Helper()
+	dir, err := Find(t.Context())
+	if err != nil {
+		t.Skip(err)
+	}
+	paths, err := filepath.Glob(filepath.Join(dir, pattern))
+	if len(paths) == 0 {
+		t.Fatalf("nothing in the corpus matches %s: %v", pattern, err)
+	}
+	return paths
+}
+
+// Plain fills dir with links that make the plain addons one channel. It leaves
+// out kube-state-metrics, which kube-prometheus also declares.
+func Plain(corpus, dir string) error {
+	addons, err := os.ReadDir(filepath.Join(corpus, "plain"))
+	for _, addon := range addons {
+		if err == nil && addon.Name() != "kube-state-metrics" {
+			err = os.Symlink(filepath.Join(corpus, "plain", addon.Name()), filepath.Join(dir, addon.Name()))
+		}
+	}
+	return err
+}

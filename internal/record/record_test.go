@@ -1,0 +1,89 @@
+package record
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+func stateWith(addons, kinds int) *State {
+	state := &State{Addons: map[string]*Addon{}}
+	for i := range addons {
+		addon := &Addon{Name: fmt.Sprint("addon-", i), Kinds: map[string][]string{}}
+		for k := range kinds {
+			addon.Kinds[fmt.Sprintf("Kind%d.rbac.authorization.k8s.io", k)] = []string{"kube-system"}
+		}
+		state.Addons[addon.Name] = addon
+	}
+	return state
+}
+
+func TestAThousandAddonsWithLongErrorsFit(t *testing.T) {
+	state := stateWith(1000, 8)
+	if err := state.CheckSize(); err != nil {
+		t.Fatal(err)
+	}
+	for name := range state.Addons {
+		state.Problems = append(state.Problems, Problem{Addon: name, Type: "failed", Object: manifest.ID{Kind: "Pod", Name: name}, Reason: strings.Repeat("é\x01", 5000)})
+	}
+	text, err := encodeToFit(*state)
+	if err != nil || len(text) > maxSize {
+		t.Fatalf("%d bytes: %v", len(text), err)
+	}
+	read, err := decode(map[string]string{formatKey: "1", stateKey: text})
+	if err != nil || len(read.Addons) != 1000 || len(read.Problems) == 0 || len(read.Problems)+read.Omitted != 1000 {
+		t.Fatalf("%v: %d problems and %d omitted", err, len(read.Problems), read.Omitted)
+	}
+}
+
+func TestAStateThatCannotFitIsRefused(t *testing.T) {
+	if err := stateWith(1000, 30).CheckSize(); !errors.Is(err, ErrTooLarge) {
+		t.Fatal(err)
+	}
+}
+
+func FuzzDecode(f *testing.F) {
+	f.Add("1", `{"addons":{"a":{"name":"a","kinds":{"Pod":["a"]},"prune":{"kinds":[{"kind":"A"}]}}},"jobs":{"a":{}},"problems":[{}]}`)
+	f.Add("1", `{"addons":{"a":null}}`)
+	f.Add("2", "")
+	f.Fuzz(func(t *testing.T, format, text string) {
+		state, err := decode(map[string]string{formatKey: format, stateKey: text})
+		if err != nil {
+			return
+		}
+		written, err := encode(*state)
+		if err != nil {
+			return // a time that JSON reads and does not write
+		}
+		again, err := decode(map[string]string{formatKey: format, stateKey: written})
+		if err != nil || !cmp.Equal(state.Scope(), again.Scope()) {
+			t.Fatalf("the scope does not survive being written: %v", err)
+		}
+	})
+}
+
+func FuzzControls(f *testing.F) {
+	f.Add("suspend.channeld.io/dns", `{"until":"2030-01-01T00:00:00Z"}`)
+	f.Add("channeld.io/prune-kinds", "Pod,Deployment.apps")
+	f.Add("channeld.io/pruning", "off")
+	f.Fuzz(func(t *testing.T, key, value string) {
+		c := ParseControls(map[string]string{key: value})
+		understood := len(c.PruningDisabled) + len(c.Suspensions) + len(c.Kinds) + len(c.Approved) + len(c.Resync)
+		if len(c.Invalid) > 0 && (understood > 0 || len(c.Describe(&State{})) != 1) {
+			t.Fatalf("%s=%s is both invalid and in force: %+v", key, value, c)
+		}
+	})
+}
+
+func TestAnyTextGivesAValidName(t *testing.T) {
+	for _, text := range []string{"addons", "My Addons", "deploy.yaml", "日本語", "", "-", strings.Repeat("a", 100), "a..b"} {
+		if name := NameFor(text); !ValidName(name) {
+			t.Errorf("%q gives %q", text, name)
+		}
+	}
+}
