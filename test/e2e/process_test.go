@@ -52,6 +52,7 @@ func (w *world) start(command *exec.Cmd) *process {
 	w.Cleanup(func() {
 		p.kill()
 		text := p.log().text
+		p.log().keepsSecrets()
 		if strings.Contains(text, "DATA RACE") || strings.Contains(text, "panic: ") {
 			w.Error("the process crashed")
 		}

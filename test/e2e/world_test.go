@@ -111,7 +111,21 @@ func (w *world) execute(command *exec.Cmd) output {
 		w.Error(err)
 		return output{w: w, code: -1}
 	}
-	return output{w, command.ProcessState.ExitCode(), stdout.String(), stdout.String() + stderr.String()}
+	result := output{w, command.ProcessState.ExitCode(), stdout.String(), stdout.String() + stderr.String()}
+	if command.Path != kubectl {
+		result.keepsSecrets()
+	}
+	return result
+}
+
+// marked is a Secret's value that no output of any test may hold, as it is or in base64.
+const marked, markedBase64 = "s3cr3t-marked", "czNjcjN0LW1hcmtl"
+
+func (o output) keepsSecrets() {
+	o.w.Helper()
+	if strings.Contains(o.text, marked) || strings.Contains(o.text, markedBase64) {
+		o.w.Errorf("a Secret's value has leaked:\n%s", o.text)
+	}
 }
 
 func (w *world) try(args ...string) output { return w.execute(w.command(binary, args...)) }

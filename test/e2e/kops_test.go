@@ -1,0 +1,100 @@
+package e2e
+
+import (
+	"crypto/rsa"
+	"crypto/sha256"
+	"crypto/tls"
+	"encoding/base64"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"channeld.io/channeld/internal/testcluster"
+)
+
+func (w *world) addNodes() {
+	for name, role := range map[string]string{"new": "control-plane", "old": "master", "worker": "node", "other": "other"} {
+		w.apply("kubelet", object("v1", "Node", name+", labels: {node-role.kubernetes.io/"+role+": ''}"))
+	}
+}
+
+// markedNodes returns those that need an update, and takes the mark off.
+func (w *world) markedNodes() string {
+	var names []string
+	for _, node := range w.list("Node", "", "") {
+		if _, has := node.GetAnnotations()["kops.k8s.io/needs-update"]; has {
+			names = append(names, node.GetName())
+			w.patch("kops", "Node/"+node.GetName(), `{"metadata":{"annotations":null}}`)
+		}
+	}
+	return strings.Join(names, " ")
+}
+
+func (w *world) recordAsKOps(addon, id, hash string) {
+	value := fmt.Sprintf(`{"channel":"s3://state/channel.yaml","id":%q,"manifestHash":%q,"systemGeneration":1}`, id, hash)
+	w.patch("kops", "Namespace/kube-system", fmt.Sprintf(`{"metadata":{"annotations":{"addons.k8s.io/%s":%q}}}`, addon, value))
+}
+
+func TestNodesAreMarkedAfterAnUpgradeAndOnlyThen(t *testing.T) {
+	w := newWorldAlone(t, testcluster.Options{})
+	w.addNodes()
+	revision := func(nodes, text string) {
+		w.write("channel.yaml", channelFile("name: a, id: k8s, manifest: a.yaml, needsRollingUpdate: "+nodes))
+		w.write("a.yaml", text)
+	}
+	revision("all", anchor)
+	w.sync(0)
+	revision("all", "# a comment changes no object\n"+anchor)
+	w.sync(0)
+	revision("all", anchor+"dta: {}")
+	w.sync(1)
+	equal(t, "after an install and a failed upgrade, the marked nodes", w.markedNodes(), "")
+	w.wantField("Namespace/kube-system", ".metadata.annotations", "")
+	for nodes, want := range map[string]string{"control-plane": "new old", "workers": "worker", "all": "new old other worker"} {
+		revision(nodes, configMap("anchor", "data: {a: "+nodes+"}"))
+		w.sync(0)
+		equal(t, "for "+nodes+", the marked nodes", w.markedNodes(), want)
+	}
+
+	// What kOps installed at another version is an upgrade from the first pass.
+	w.recordAsKOps("b", "k8s", "earlier")
+	w.write("channel.yaml", channelFile("name: a, manifest: a.yaml", "name: b, id: next, manifest: b.yaml, needsRollingUpdate: workers"))
+	w.write("b.yaml", configMap("b"))
+	w.sync(0)
+	equal(t, "after taking over, the marked nodes", w.markedNodes(), "worker")
+	w.wantField("Namespace/kube-system", `.metadata.annotations.addons\.k8s\.io/b`,
+		fmt.Sprintf(`{"channel":"s3://state/channel.yaml","id":"next","manifestHash":"%x","systemGeneration":1}`, sha256.Sum256([]byte(strings.TrimSpace(configMap("b"))))))
+}
+
+func TestNeedsPKIMakesOneAuthorityThatStays(t *testing.T) {
+	w := newWorld(t)
+	w.write("channel.yaml", channelFile("name: $NS, manifest: a.yaml, needsPKI: true, prune: {auto: true}", "name: issuers, manifest: issuers.yaml"))
+	w.write("a.yaml", configMap("a"))
+	w.write("issuers.yaml", strings.NewReplacer("$NS.test", "cert-manager.io", "widget", "issuer", "Widget", "Issuer",
+		"size: {type: integer}", "ca: {type: object, properties: {secretName: {type: string}}}").Replace(widgets))
+	w.sync(0).has("4 created")
+	const ca = "Secret/kube-system/$NS-ca"
+	w.wantField(ca, ".type", "kubernetes.io/tls")
+	w.wantField("Issuer/kube-system/$NS", ".spec.ca.secretName", "$NS-ca")
+	decode := func(key string) []byte {
+		decoded, err := base64.StdEncoding.DecodeString(w.field(ca, `.data.tls\.`+key))
+		must(t, err)
+		return decoded
+	}
+	pair, err := tls.X509KeyPair(decode("crt"), decode("key"))
+	must(t, err)
+	leaf := pair.Leaf
+	must(t, leaf.CheckSignatureFrom(leaf))
+	equal(t, "the authority", fmt.Sprint(leaf.Subject, leaf.IsCA, leaf.PublicKey.(*rsa.PublicKey).N.BitLen(), leaf.NotAfter.Sub(leaf.NotBefore)),
+		fmt.Sprint("CN="+w.name+" ", true, 2048, 3650*24*time.Hour))
+
+	data := w.field(ca, ".data")
+	d := w.runBriskly()
+	d.awaitLog(passFinished)
+	d.resync()
+	w.write("channel.yaml", channelFile("name: issuers, manifest: issuers.yaml"))
+	w.awaitGone("ConfigMap/a")
+	w.wantField(ca, ".data", data)
+	w.present("Issuer/kube-system/$NS")
+}

@@ -1,0 +1,204 @@
+package e2e
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/internal/testcluster"
+)
+
+// A fault befalls one request. kill ends the process that made it.
+type fault func(rw http.ResponseWriter, r *http.Request, next http.Handler, kill func())
+
+// deliver hands a request to the API server and throws the reply away.
+func deliver(r *http.Request, next http.Handler) {
+	next.ServeHTTP(httptest.NewRecorder(), r.WithContext(context.WithoutCancel(r.Context())))
+}
+
+var faults = []struct {
+	name string
+	fault
+}{
+	{"fail", func(rw http.ResponseWriter, r *http.Request, _ http.Handler, _ func()) {
+		message := "injected"
+		if body, _ := io.ReadAll(r.Body); r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/secrets/") {
+			message = string(body) // as a webhook might
+		}
+		refuse(rw, http.StatusInternalServerError, message)
+	}},
+	{"drop", func(_ http.ResponseWriter, r *http.Request, next http.Handler, _ func()) {
+		deliver(r, next)
+		panic(http.ErrAbortHandler)
+	}},
+	{"kill", func(_ http.ResponseWriter, r *http.Request, next http.Handler, kill func()) {
+		body, _ := io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		kill()
+		deliver(r, next)
+	}},
+	{"delay", func(rw http.ResponseWriter, r *http.Request, next http.Handler, _ func()) {
+		<-time.After(300 * time.Millisecond) // the fault itself: all that can overtake the request does
+		next.ServeHTTP(rw, r)
+	}},
+}
+
+// disturbed runs a command whose nth request meets a fault, and returns how many it made.
+func (w *world) disturbed(n int, f fault, args ...string) int {
+	w.Helper()
+	defer func(direct string) { w.kubeconfig = direct }(w.kubeconfig)
+	var requests atomic.Int64
+	var p *process
+	var started sync.WaitGroup
+	started.Add(1)
+	proxy := w.proxied()
+	proxy.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if started.Wait(); requests.Add(1) == int64(n) {
+			f(rw, r, next, p.kill)
+		} else {
+			next.ServeHTTP(rw, r)
+		}
+	})
+	p = w.start(w.command(binary, args...))
+	started.Done()
+	p.wait()
+	proxy.Server.Close() // waits for the requests that are under way
+	// The Lease of a killed process is waited out in another test.
+	if w.field(leaseRef, ".spec.holderIdentity") != "" {
+		w.delete(leaseRef)
+	}
+	return int(requests.Load())
+}
+
+// revision writes the source of the fault tests. From one to the next, objects
+// change, move, are recreated, arrive in new kinds and places, and leave.
+func (w *world) revision(n int) {
+	w.Helper()
+	w.remove(".")
+	moving := configMap("moving")
+	core := []string{anchor, secret("a", fmt.Sprintf("stringData: {a: %s%d}", marked, n)), binding("a", []string{"view", "edit", "view"}[n])}
+	switch n {
+	case 0:
+		w.write("old.yaml", moving, account("old"), service("old", "clusterIP: None"))
+		if *soak {
+			w.write("large.yaml", namespace("$NS-inner"), widgets, widget("a, namespace: $NS-inner"))
+		}
+	case 1:
+		w.write("new.yaml", moving, deployment("new", "", ""), configMap("far, namespace: $NS-state"))
+	case 2:
+		core = append(core, moving)
+	}
+	w.write("core.yaml", core...)
+}
+
+// state describes all that the fault tests can have left, without names that differ between worlds.
+func (w *world) state() (lines []string) {
+	w.Helper()
+	for _, kind := range []string{"ConfigMap", "Secret", "RoleBinding", "ServiceAccount", "Service", "Deployment"} {
+		for _, live := range slices.Concat(w.list(kind, "$NS", ""), w.list(kind, "$NS-state", "channeld.io/channel")) {
+			lines = append(lines, fmt.Sprint(kind, " ", live.GetName(), live.GetLabels(), live.GetAnnotations(), live.Object["data"], live.Object["roleRef"]))
+		}
+	}
+	lines = append(lines, fmt.Sprint("large: ", w.alive("Namespace/$NS-inner"), *soak && w.alive(widgetsRef)))
+	if text := w.field(recordRef, ".data.state"); text != "" {
+		var recorded record.State
+		must(w, json.Unmarshal([]byte(text), &recorded))
+		for name, addon := range recorded.Addons {
+			lines = append(lines, fmt.Sprint("addon ", name, addon.Kinds, addon.Phase, recorded.Doubts, recorded.Problems))
+		}
+		output{w: w, text: text}.keepsSecrets()
+	}
+	w.events().keepsSecrets()
+	for i := range lines {
+		lines[i] = strings.ReplaceAll(lines[i], w.name, "NS")
+	}
+	slices.Sort(lines)
+	return lines
+}
+
+// story is an operation, with what comes before and after it.
+type story struct {
+	name string
+	// The revisions that are installed first (or -1), that the operation works on, and that the clean pass does.
+	installed, during, after int
+	uninstall                bool
+}
+
+// play returns the state at the end, and the number of requests of the operation.
+func (s story) play(w *world, n int, f fault) ([]string, int) {
+	w.Helper()
+	w.apply("somebody", configMap("foreign"))
+	lasting := []string{"ConfigMap/foreign"}
+	if s.installed >= 0 {
+		w.revision(s.installed)
+		w.sync(0)
+	}
+	// An interrupted install may have made only what the next revision lacks, which is a wholly new source.
+	command := []string{"sync", w.dir, fmt.Sprint("--allow-mass-prune=", s.installed < 0)}
+	if s.uninstall {
+		command = []string{"uninstall", "--all", "--channel", "$NS"}
+	} else if s.installed >= 0 {
+		lasting = append(lasting, "ConfigMap/anchor", "ConfigMap/moving", "Secret/a")
+	}
+	uids := func() (all string) {
+		for _, ref := range lasting {
+			all += w.uid(ref)
+		}
+		return all
+	}
+	before := uids()
+	w.revision(s.during)
+	requests := w.disturbed(n, f, command...)
+	w.revision(s.after)
+	w.channeld(0, command...)
+	equal(w, "the UIDs of what is declared throughout, or foreign", uids(), before)
+	return w.state(), requests
+}
+
+func TestAFaultAtTheNthRequestLeavesNoTrace(t *testing.T) {
+	t.Parallel()
+	for _, s := range []story{
+		{"install", -1, 0, 0, false}, {"install and a new commit", -1, 1, 2, false},
+		{"upgrade", 0, 1, 1, false}, {"upgrade and a new commit", 0, 1, 2, false},
+		{"uninstall", 0, 0, 0, true},
+	} {
+		t.Run(s.name, func(t *testing.T) {
+			if !*soak && !strings.Contains(s.name, "commit") && !s.uninstall {
+				t.Skip("only with -soak")
+			}
+			t.Parallel()
+			cluster := ownCluster(t, testcluster.Options{})
+			want, requests := s.play(worldIn(t, cluster), 0, nil)
+			runs := 0
+			for n := 1; n <= requests; n++ {
+				for i, f := range faults {
+					// The short form gives each request one of the first three faults.
+					if *soak || i == n%3 {
+						runs++
+						t.Run(fmt.Sprint(f.name, n), func(t *testing.T) {
+							w := worldIn(t, cluster)
+							if got, _ := s.play(w, n, f.fault); !cmp.Equal(want, got) {
+								t.Error(cmp.Diff(want, got))
+							}
+							w.delete(widgetsRef)
+						})
+					}
+				}
+			}
+			t.Logf("%d requests, %d disturbed runs", requests, runs)
+		})
+	}
+}

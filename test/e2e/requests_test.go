@@ -1,0 +1,71 @@
+package e2e
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// mixed writes addons of ten objects in three kinds. The first has a value.
+func (w *world) mixed(addons int, value string) {
+	for a := range addons {
+		documents, _ := configMaps(fmt.Sprintf("a%d-", a), 0, 4)
+		for i := range 3 {
+			documents = append(documents, secret(fmt.Sprintf("a%d-%d", a, i)), account(fmt.Sprintf("a%d-%d", a, i)))
+		}
+		if a == 0 {
+			documents[0] += "data: {a: " + value + "}"
+		}
+		w.write(fmt.Sprintf("addon%d.yaml", a), documents...)
+	}
+}
+
+func (w *world) costs(what string, reads, writes int, action func()) {
+	w.Helper()
+	gotReads, gotWrites := w.requests(action)
+	if len(gotReads) != reads || len(gotWrites) != writes {
+		w.Errorf("%s takes %d reads and %d writes, want %d and %d:\n%s", what, len(gotReads), len(gotWrites), reads, writes,
+			strings.Join(slices.Concat(gotReads, gotWrites[:min(10, len(gotWrites))]), "\n"))
+	}
+}
+
+func TestRequestsFollowKindsAndChangesAndNotObjects(t *testing.T) {
+	const discovery, record, kinds = 2, 1, 3
+	for _, addons := range []int{5, 30} {
+		t.Run(fmt.Sprint(addons, " addons"), func(t *testing.T) {
+			w := newWorld(t)
+			sync := func() { w.sync(0) }
+			w.mixed(addons, "one")
+			w.costs("a first install", discovery+record+2*kinds, 10*addons+2*record, sync)
+			w.costs("an unchanged source", discovery+record+kinds, 0, sync)
+			w.mixed(addons, "two")
+			w.costs("one change", discovery+record+kinds, 1+record, sync)
+			w.costs("status", 2*record, 0, func() { w.status() })
+			w.remove("addon1.yaml")
+			const pods, claims, event = 1, 1, 1
+			w.costs("pruning an addon", discovery+record+kinds+pods+claims, 10+record+event, sync)
+
+			w.mixed(addons, "two")
+			d := w.run("--interval", "50ms")
+			d.awaitLog(passFinished)
+			w.costs("one change under the daemon", 0, 1+record, func() {
+				d.after(func() { w.mixed(1, "three") }, "1 updated")
+			})
+		})
+	}
+}
+
+func TestPruneEntriesOfOneKindShareAList(t *testing.T) {
+	w := newWorld(t)
+	var entries []string
+	for i := range 30 {
+		selector := fmt.Sprintf("labelSelector: 'addon.kops.k8s.io/name=$NS-%d,app.kubernetes.io/managed-by=kops'", i)
+		entries = append(entries, fmt.Sprintf("name: a%d, manifest: %[1]d.yaml, prune: {kinds: [{kind: ConfigMap, %s}, {group: apps, kind: DaemonSet, %[2]s}]}", i, selector))
+		w.write(fmt.Sprint(i, ".yaml"), configMap(fmt.Sprint("c", i)))
+	}
+	w.write("channel.yaml", channelFile(entries...))
+	w.sync(0)
+	const discovery, record, own, selected = 2, 1, 1, 2
+	w.costs("sixty entries", discovery+record+own+selected, 0, func() { w.sync(0) })
+}
