@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
+	"channeld.io/channeld/internal/printable"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -23,8 +24,12 @@ func Unified(id manifest.ID, before, after *unstructured.Unstructured) (string, 
 		return "", err
 	}
 	now, err := render(after)
-	return udiff.Unified("live "+id.String(), "declared "+id.String(), was, now), err
+	name := printable.Line(id.String())
+	return udiff.Unified("live "+name, "declared "+name, was, now), err
 }
+
+// serverFields are those of metadata that the server keeps for itself.
+var serverFields = []string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp"}
 
 func render(object *unstructured.Unstructured) (string, error) {
 	if object == nil {
@@ -32,7 +37,7 @@ func render(object *unstructured.Unstructured) (string, error) {
 	}
 	delete(object.Object, "status")
 	metadata, _ := object.Object["metadata"].(map[string]any)
-	for _, field := range []string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp"} {
+	for _, field := range serverFields {
 		delete(metadata, field)
 	}
 	annotations := manifest.Marks{}.Annotations(manifest.ID{})
@@ -54,39 +59,3 @@ func render(object *unstructured.Unstructured) (string, error) {
 	return string(text), err
 }
 
-// Mask replaces the values of two versions of a Secret, either of which may be
-// nil, so that they differ where the values did. Annotations that the change
-// does not touch are masked too: tools keep whole copies of the Secret in them.
-func Mask(before, after *unstructured.Unstructured) {
-	was, now := mapAt(before, "data"), mapAt(after, "data")
-	for key, value := range was {
-		if other, both := now[key]; both && other != value {
-			was[key], now[key] = "*** (before)", "*** (after)"
-		} else if was[key] = "***"; both {
-			now[key] = "***"
-		}
-	}
-	for key := range now {
-		if _, both := was[key]; !both {
-			now[key] = "***"
-		}
-	}
-	was, now = mapAt(before, "metadata", "annotations"), mapAt(after, "metadata", "annotations")
-	for key, value := range was {
-		text, _ := value.(string)
-		if other, both := now[key]; both && other == value {
-			was[key], now[key] = "***", "***"
-		} else if len(text) > 0 && text[0] == '{' {
-			was[key] = "*** (before)"
-		}
-	}
-}
-
-func mapAt(object *unstructured.Unstructured, fields ...string) map[string]any {
-	if object == nil {
-		return nil
-	}
-	value, _, _ := unstructured.NestedFieldNoCopy(object.Object, fields...)
-	entries, _ := value.(map[string]any)
-	return entries
-}

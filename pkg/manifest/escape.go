@@ -7,8 +7,8 @@ import (
 )
 
 // unprintable are the characters that JSON takes as they are, and that a YAML
-// parser refuses or reads as a line break, or by which a terminal reorders text.
-var unprintable = regexp.MustCompile(`[\x{7f}-\x{9f}\x{202a}-\x{202e}\x{2066}-\x{2069}\x{feff}\x{fffe}\x{ffff}]`)
+// parser refuses or reads as a line break.
+var unprintable = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
 
 // EscapeControls makes encoded JSON mean the same to a YAML parser, which is how
 // the API server reads an apply.

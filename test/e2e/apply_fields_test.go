@@ -278,10 +278,13 @@ func TestA21ManagedFieldsOfADroppedVersionAreMended(t *testing.T) {
 	w.kubectl(widget("a", "spec: {colour: red}"), "apply", "-n", "$NS", "--server-side", "--field-manager", "operator", "-f", "-")
 	w.write("a.yaml", definition(widgetVersion("v2", true)), widget("a", "spec: {size: 1}"))
 	w.try("sync", w.dir)
-	w.eventually("v1 is dropped", func() bool { return w.try("diff", w.dir).code == 2 })
+	w.eventually("v1 is dropped", func() bool {
+		return !strings.Contains(w.kubectl("", "get", "--raw", "/apis/$NS.test").text, "v1\"}")
+	})
 	w.write("a.yaml", definition(widgetVersion("v2", true)), inV2("2"))
 	w.sync(0)
 	w.admin.Forget()
+	output{w: w, text: w.field(widgetRef("a"), ".metadata.managedFields[*].apiVersion")}.lacks("/v1")
 	w.wantField(widgetRef("a"), ".spec", `{"colour":"red","size":2}`)
 }
 

@@ -36,6 +36,7 @@ func asRead(t *testing.T, stream string) map[string]map[string]any {
 		}
 		delete(fields, "stringData")
 		unstructured.RemoveNestedField(fields, "metadata", "creationTimestamp")
+		unstructured.RemoveNestedField(fields, "metadata", "resourceVersion")
 		for _, field := range []string{"labels", "annotations"} {
 			if entries, _, _ := unstructured.NestedMap(fields, "metadata", field); len(entries) == 0 {
 				unstructured.RemoveNestedField(fields, "metadata", field)

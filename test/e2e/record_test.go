@@ -6,7 +6,11 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/yaml"
+
 	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/pkg/cluster"
 )
 
 func TestARecordThatIsDeletedOrDamagedUnderTheDaemonIsRebuilt(t *testing.T) {
@@ -78,7 +82,7 @@ func TestWhatFormat1StoredIsOpenedWhole(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
 	const fixture = "../../testdata/format1"
 	must(t, os.CopyFS(w.dir, os.DirFS(fixture+"/source")))
-	w.kubectl("", "create", "-f", fixture+"/stored.yaml")
+	w.restore(fixture + "/stored.yaml")
 	channeld := func(code int, args ...string) output {
 		t.Helper()
 		return w.channeld(code, append(args, "--state-namespace", "fixture", "-n", "fixture", "--channel", "fixture")...)
@@ -89,4 +93,18 @@ func TestWhatFormat1StoredIsOpenedWhole(t *testing.T) {
 	channeld(0, "prune", "enable", "gone")
 	channeld(0, "sync", w.dir).has("deleted: ConfigMap fixture/left")
 	channeld(0, "uninstall", "--selector", "tier=web").has("4 deleted")
+}
+
+// restore creates saved objects, and gives them back the managedFields that the create takes over.
+func (w *world) restore(file string) {
+	w.Helper()
+	w.kubectl("", "create", "-f", file)
+	text, err := os.ReadFile(file)
+	must(w, err)
+	var saved unstructured.UnstructuredList
+	must(w, yaml.Unmarshal(text, &saved))
+	for _, object := range saved.Items {
+		patch := cluster.MetadataPatch{ManagedFields: object.GetManagedFields()}
+		w.patch("restore", object.GetKind()+"/"+object.GetNamespace()+"/"+object.GetName(), string(patch.JSON()))
+	}
 }
