@@ -1,6 +1,7 @@
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
-RELEASE := CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VERSION)'
-PLATFORMS := linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
+# Without Go plugins, which channeld refuses anyway, the linker can drop unused code.
+TAGS := -tags kustomize_disable_go_plugin_support
+PLATFORMS := linux_amd64 linux_arm64 darwin_amd64 darwin_arm64
 ARCH ?= $(shell go env GOARCH)
 IMAGE ?= channeld:$(VERSION)
 LINTER := bin/golangci-lint-v2.15.0
@@ -12,7 +13,7 @@ GOTEST := go test -count=1 -parallel 8
 .PHONY: build control-plane demo test soak lint reference bench image dist clean
 
 build:
-	go build -ldflags '-X main.version=$(VERSION)' -o bin/channeld ./cmd/channeld
+	go build $(TAGS) -ldflags '-X main.version=$(VERSION)' -o bin/channeld ./cmd/channeld
 
 control-plane:
 	@go run ./hack/controlplane
@@ -43,18 +44,21 @@ bench: build control-plane
 	go -C tools/flux build -o ../../bin/flux-ssa .
 	go run ./hack/bench $(BENCH)
 
-image:
-	GOOS=linux GOARCH=$(ARCH) $(RELEASE) -o dist/linux_$(ARCH)/channeld ./cmd/channeld
-	go -C tools/image run . -binary ../../dist/linux_$(ARCH)/channeld -arch $(ARCH) -tag $(IMAGE) -out ../../dist/channeld-image.tar $(if $(PUSH),-push)
+dist/%/channeld: FORCE
+	GOOS=$(word 1,$(subst _, ,$*)) GOARCH=$(word 2,$(subst _, ,$*)) CGO_ENABLED=0 \
+		go build $(TAGS) -trimpath -ldflags '-s -w -X main.version=$(VERSION)' -o $@ ./cmd/channeld
 
-dist:
-	rm -f dist/*.tar.gz dist/SHA256SUMS
+image: dist/linux_$(ARCH)/channeld
+	go -C tools/image run . -binary ../../$< -arch $(ARCH) -tag $(IMAGE) -out ../../dist/image $(if $(PUSH),-push)
+
+dist: $(PLATFORMS:%=dist/%/channeld)
+	rm -f dist/*.tar.gz
 	for platform in $(PLATFORMS); do \
-		os=$${platform%/*} arch=$${platform#*/}; \
-		GOOS=$$os GOARCH=$$arch $(RELEASE) -o dist/$${os}_$$arch/channeld ./cmd/channeld && \
-		tar -czf dist/channeld_$(VERSION)_$${os}_$$arch.tar.gz LICENSE README.md docs deploy -C dist/$${os}_$$arch channeld || exit 1; \
+		tar -czf dist/channeld_$(VERSION)_$$platform.tar.gz LICENSE README.md docs deploy -C dist/$$platform channeld || exit 1; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz >SHA256SUMS
 
 clean:
 	rm -rf bin dist
+
+FORCE:

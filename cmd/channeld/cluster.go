@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -35,6 +36,11 @@ func (a *app) connect(wrappers ...transport.WrapperFunc) (*live.Connection, erro
 		config.Impersonate.UserName = a.as
 	}
 	config.UserAgent, config.WarningHandlerWithContext = "channeld/"+buildVersion(), &applier.Warnings{}
+	if a.verbosity >= maxVerbosity {
+		wrappers = append(wrappers, func(next http.RoundTripper) http.RoundTripper {
+			return transport.NewDebuggingRoundTripper(next, transport.DebugURLTiming)
+		})
+	}
 	config.Wrap(transport.Wrappers(wrappers...))
 	return live.Connect(config)
 }

@@ -55,12 +55,14 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 applied but deletes are held.`,
 	flags.StringVar(&a.context, "context", "", "the kubeconfig context to use, by `name`")
 	flags.StringVar(&a.as, "as", "", "the `user` to impersonate")
 	flags.StringVar(&a.logFormat, "log-format", "text", "the `format` of logs: text or json")
-	flags.IntVarP(&a.verbosity, "verbosity", "v", 0, "how much to log, as a `level` from 0 to 6")
+	flags.IntVarP(&a.verbosity, "verbosity", "v", 0, "how much to log, as a `level` from 0 to 6, which shows each request")
 	root.AddCommand(
 		a.runCommand(), a.syncCommand(), a.diffCommand(), a.validateCommand(), a.statusCommand(),
 		a.resyncCommand(), a.suspendCommand(), a.resumeCommand(), a.pruneCommand(),
 		a.uninstallCommand(), a.finalizersCommand(),
 	)
+	root.InitDefaultHelpFlag()
+	root.InitDefaultVersionFlag()
 	root.InitDefaultCompletionCmd()
 	completion, _, _ := root.Find([]string{"completion"})
 	completion.Example = "  source <(channeld completion bash)"

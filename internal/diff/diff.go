@@ -58,4 +58,3 @@ func render(object *unstructured.Unstructured) (string, error) {
 	text, err := yaml.JSONToYAML(manifest.EscapeControls(encoded))
 	return string(text), err
 }
-

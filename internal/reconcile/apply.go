@@ -10,7 +10,6 @@ import (
 	"channeld.io/channeld/internal/applier"
 	"channeld.io/channeld/internal/kops"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/parallel"
 )
 
@@ -23,8 +22,8 @@ func (p *pass) apply(ctx context.Context, plan *Plan) {
 		err error
 	}
 	tick := p.ticker("applying", len(plan.applies))
-	for stage := range manifest.StageCount {
-		items := slices.DeleteFunc(slices.Clone(plan.applies), func(it *item) bool { return it.Stage() != stage })
+	for _, items := range batches(plan.applies) {
+		p.awaitKinds(ctx, items, plan.applies)
 		for i, a := range parallel.Map(items, parallel.Requests, func(it *item) (a answer) {
 			defer tick()
 			a.Reply, a.err = p.applyOne(ctx, it)
@@ -32,7 +31,6 @@ func (p *pass) apply(ctx context.Context, plan *Plan) {
 		}) {
 			p.applied(items[i], a.Reply, a.err)
 		}
-		p.awaitDefinitions(ctx, items)
 	}
 	p.recordJobs(plan.applies)
 	// What failed may have lacked something that was applied beside or after it.

@@ -42,7 +42,7 @@ func (p *pass) retryDue() bool {
 			return true
 		}
 	}
-	return false
+	return p.establishing.count > 0 && !p.establishing.due.After(p.now)
 }
 
 // versionInCache changes when somebody may have removed what made an apply fail.

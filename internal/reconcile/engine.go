@@ -53,10 +53,12 @@ type Engine struct {
 	trust    trust
 	failures map[manifest.ID]setback
 	fights   map[manifest.ID]setback
-	pruning  pruneMemory
-	digest   string // of the channel at the last pass
-	reported sets.Set[outcomeKey]
-	saved    time.Time
+	// establishing is when to look again for the kinds of applied definitions.
+	establishing setback
+	pruning      pruneMemory
+	digest       string // of the channel at the last pass
+	reported     sets.Set[outcomeKey]
+	saved        time.Time
 }
 
 // New returns an engine. src may be nil if it will only uninstall.

@@ -2,6 +2,7 @@ package reconcile
 
 import (
 	"fmt"
+	"time"
 
 	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/cluster"
@@ -91,7 +92,7 @@ func (p *pass) unready(catalog *cluster.Catalog, it *item) string {
 	case object.Terminating:
 		return pruner.TerminatingReason(object.Object)
 	case !isServed(catalog, it):
-		p.lookForKindsLater()
+		p.unestablished = true
 		return "is not established"
 	case object.Unready != "":
 		return "is not ready: " + object.Unready
@@ -99,8 +100,15 @@ func (p *pass) unready(catalog *cluster.Catalog, it *item) string {
 	return ""
 }
 
-// lookForKindsLater has discovery asked again, which no watch of ours brings about.
-func (p *pass) lookForKindsLater() {
-	p.cache.Forget()
-	p.result.wakeAt(p.now.Add(longestRetry))
+// awaitEstablished has discovery asked again, with backoff, while a definition
+// has not taken effect. No watch of ours tells when it has.
+func (p *pass) awaitEstablished() {
+	switch {
+	case !p.unestablished:
+		p.establishing = setback{}
+		return
+	case !p.establishing.due.After(p.now):
+		p.establishing = setback{count: p.establishing.count + 1, due: time.Now().Add(Backoff(p.establishing.count, longestRetry))}
+	}
+	p.result.wakeAt(p.establishing.due)
 }

@@ -37,6 +37,8 @@ type pass struct {
 	unlisted map[schema.GroupKind]error
 	// before are the channel's live objects before any apply.
 	before []*live.Object
+	// unestablished is set if an applied definition has not taken effect yet.
+	unestablished bool
 	// troubled are the labels of addons with a failure that is no one object's.
 	troubled sets.Set[string]
 }

@@ -22,6 +22,7 @@ func (p *pass) report(ctx context.Context) error {
 	p.dispel(marked, p.result.Count(Held, Pending, Failed))
 	p.recordTrust(marked)
 	p.forgetSetbacks()
+	p.awaitEstablished()
 	if p.Full {
 		p.markFullPass()
 	}

@@ -13,12 +13,16 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"channeld.io/channeld/pkg/cluster"
+	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/suggest"
 )
 
-// servingLimit is how long a pass waits for a new kind. With several API servers
-// a definition is established after five seconds.
-const servingLimit = 15 * time.Second
+const (
+	// servingLimit is how long a pass waits for a new kind. With several API
+	// servers a definition is established after five seconds.
+	servingLimit = 15 * time.Second
+	servingPoll  = 50 * time.Millisecond
+)
 
 // checkServed fails the objects whose kind is not served and not about to be.
 func (p *pass) checkServed(catalog *cluster.Catalog) {
@@ -61,29 +65,48 @@ func adviseOnKind(catalog *cluster.Catalog, kind schema.GroupKind, err error) er
 	return fmt.Errorf("%w, and no manifest holds its CustomResourceDefinition%s", err, suggest.Near(kind.Kind, served))
 }
 
-// awaitDefinitions waits until the kinds that were just defined are served, and
-// starts to track those that the channel uses.
-func (p *pass) awaitDefinitions(ctx context.Context, applied []*item) {
-	defined := map[schema.GroupKind]bool{}
-	for _, it := range applied {
-		if it.Defines != nil && it.action.Changes() {
-			defined[it.Defines.GroupKind] = true
+// batches splits the applies into those that may go at the same time. The
+// definitions that this pass must wait for go ahead of the others, since the
+// server establishes them one by one.
+func batches(applies []*item) [][]*item {
+	needed := kindsOf(applies)
+	all := make([][]*item, 1+manifest.StageCount)
+	for _, it := range applies {
+		at := 1 + int(it.Stage())
+		if it.Defines != nil && needed[it.Defines.GroupKind] {
+			at = 0
 		}
+		all[at] = append(all[at], it)
 	}
-	if len(defined) == 0 {
+	return all
+}
+
+func kindsOf(items []*item) map[schema.GroupKind]bool {
+	kinds := map[schema.GroupKind]bool{}
+	for _, it := range items {
+		kinds[it.GroupKind()] = true
+	}
+	return kinds
+}
+
+// awaitKinds waits until the server has taken up the definitions, among those
+// just applied, that a batch needs, and starts to track their kinds.
+func (p *pass) awaitKinds(ctx context.Context, batch, applied []*item) {
+	needed := kindsOf(batch)
+	awaited := slices.DeleteFunc(slices.Clone(applied), func(it *item) bool {
+		return it.Defines == nil || !needed[it.Defines.GroupKind] || !it.action.Changes()
+	})
+	if len(awaited) == 0 {
 		return
 	}
-	patience, cancel := context.WithTimeout(ctx, servingLimit)
-	defer cancel()
-	pace := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.5, Cap: time.Second, Steps: 100}
 	// A kind that does not come fails its objects, which says more than this error.
-	_ = pace.DelayFunc().Until(patience, true, false, func(ctx context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(ctx, servingPoll, servingLimit, true, func(ctx context.Context) (bool, error) {
 		p.cache.Forget()
 		catalog, err := p.cache.Catalog(ctx)
-		return err == nil && !slices.ContainsFunc(applied, func(it *item) bool { return it.action.Changes() && !isServed(catalog, it) }), nil
+		return err == nil && !slices.ContainsFunc(awaited, func(it *item) bool { return !isServed(catalog, it) }), nil
 	})
 	scope, versions := p.scope()
-	maps.DeleteFunc(scope, func(kind schema.GroupKind, _ sets.Set[string]) bool { return !defined[kind] })
+	maps.DeleteFunc(scope, func(kind schema.GroupKind, _ sets.Set[string]) bool { return !needed[kind] })
 	maps.Copy(p.unlisted, p.cache.Track(ctx, scope, versions))
 }
 

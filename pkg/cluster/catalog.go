@@ -40,7 +40,7 @@ type Catalog struct {
 // discover does not use restmapper.GetAPIGroupResources, which hides the groups
 // that failed and so makes their kinds look as if they were not served.
 func discover(ctx context.Context, client discovery.DiscoveryInterface) (*Catalog, error) {
-	groups, lists, err := discovery.ToDiscoveryInterfaceWithContext(client).ServerGroupsAndResourcesWithContext(ctx)
+	groups, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, discovery.ToDiscoveryInterfaceWithContext(client))
 	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && !partial {
 		return nil, fmt.Errorf("asking the API server what it serves: %w", err)

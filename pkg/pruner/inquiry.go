@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -27,6 +28,8 @@ type inquiry struct {
 	verdicts []Verdict
 	// going changes only between rounds of guards.
 	going sets.Set[types.UID]
+	// namespaces counts the Namespaces that are judged.
+	namespaces int
 
 	catalog     memo[struct{}, *cluster.Catalog]
 	objects     memo[manifest.ID, *cluster.Object]
@@ -36,7 +39,13 @@ type inquiry struct {
 }
 
 func newInquiry(p *Pruner, verdicts []Verdict) *inquiry {
-	return &inquiry{Pruner: p, verdicts: verdicts, going: leaving(verdicts)}
+	q := &inquiry{Pruner: p, verdicts: verdicts, going: leaving(verdicts)}
+	for _, verdict := range withDecision(verdicts, Doomed) {
+		if verdict.GroupKind() == manifest.Namespace {
+			q.namespaces++
+		}
+	}
+	return q
 }
 
 // freshCatalog asks discovery again: a kind installed since the last look could
@@ -48,7 +57,29 @@ func (q *inquiry) freshCatalog(ctx context.Context) (*cluster.Catalog, error) {
 	})
 }
 
+// fewObjects is how many objects of a kind are cheaper to list at once than
+// namespace by namespace.
+const fewObjects = 100
+
+var errManyObjects = errors.New("too many objects to list at once")
+
+// list answers for several namespaces from one list where the cluster has few
+// objects of the kind, as it has of most.
 func (q *inquiry) list(ctx context.Context, query cluster.Query) ([]*cluster.Object, error) {
+	if query.Namespace != "" && q.namespaces > 1 {
+		whole := cluster.Query{Kind: query.Kind, PageSize: fewObjects + 1}
+		if all, err := q.lists.get(whole, func() (all []*cluster.Object, err error) {
+			_, err = q.Lister.Visit(ctx, whole, func(live metav1.Object) error {
+				if all = append(all, cluster.Describe(query.Kind, live)); len(all) > fewObjects {
+					return errManyObjects
+				}
+				return nil
+			})
+			return all, err
+		}); err == nil {
+			return slices.DeleteFunc(slices.Clone(all), func(o *cluster.Object) bool { return o.Namespace != query.Namespace }), nil
+		}
+	}
 	return q.lists.get(query, func() ([]*cluster.Object, error) { return q.Lister.List(ctx, query) })
 }
 

@@ -65,7 +65,7 @@ func runTests(m *testing.M) (err error) {
 }
 
 func build(to string, flags ...string) error {
-	command := exec.Command("go", slices.Concat([]string{"build", "-ldflags=-w", "-o", to}, flags, []string{"../../cmd/channeld"})...)
+	command := exec.Command("go", slices.Concat([]string{"build", "-tags=kustomize_disable_go_plugin_support", "-ldflags=-w", "-o", to}, flags, []string{"../../cmd/channeld"})...)
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("building channeld: %w\n%s", err, output)
 	}
