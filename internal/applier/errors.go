@@ -78,5 +78,5 @@ func withoutValues(refusal *apierrors.StatusError) string {
 	if len(faults) > 0 {
 		return "the server finds it invalid: " + strings.Join(faults, ", ")
 	}
-	return fmt.Sprintf("the server refused it with status %d, in words that may quote a value: see them with kubectl apply --dry-run=server", refusal.ErrStatus.Code)
+	return fmt.Sprintf("the server refused it with status %d, in words that may quote a value: see them with kubectl and --dry-run=server", refusal.ErrStatus.Code)
 }

@@ -42,7 +42,11 @@ func (p *pass) retryDue() bool {
 			return true
 		}
 	}
-	return p.establishing.count > 0 && !p.establishing.due.After(p.now)
+	return p.reached(p.establishing.due) || p.reached(p.pruning.recheck)
+}
+
+func (p *pass) reached(due time.Time) bool {
+	return !due.IsZero() && !due.After(p.now)
 }
 
 // versionInCache changes when somebody may have removed what made an apply fail.

@@ -28,7 +28,7 @@ type brakes struct {
 }
 
 func (p *pass) brakes(catalog *cluster.Catalog) *brakes {
-	b := &brakes{pass: p, disjoint: sets.New(p.state.Doubts.Disjoint...), unrecorded: sets.New(p.state.Doubts.Unrecorded...), unhealthy: map[string]string{}}
+	b := &brakes{pass: p, disjoint: sets.New(slices.Concat(p.state.Doubts.Disjoint...)...), unrecorded: sets.New(p.state.Doubts.Unrecorded...), unhealthy: map[string]string{}}
 	for _, addon := range p.channel.Addons {
 		if addon.Err != nil {
 			b.broken = addon.Name
@@ -50,15 +50,15 @@ func (p *pass) brakes(catalog *cluster.Catalog) *brakes {
 // needs the guards' verdicts, and is massReason.
 func (b *brakes) reason(ctx context.Context, c pruner.Candidate) string {
 	label, uid := addonOf(c), shortUID(c.UID)
-	addon, file := b.addons[label], c.Marks().File
+	addon, file := b.addons[label], b.channel.Silenced(c.Marks())
 	if !b.AllowMassPrune {
 		switch {
 		case len(b.items) == 0 && b.broken == "":
 			return "would go because the source is empty: restore the source"
 		case b.disjoint.Has(uid):
 			return "would go because the source declared none of the channel's live objects: check that it is the right source"
-		case b.channel.Barren(file):
-			return fmt.Sprintf("came from %s, which is still there and yields nothing: restore the file, or remove it", file)
+		case file != "":
+			return fmt.Sprintf("came from %s, which is still there and yields nothing: restore it, or remove it", file)
 		case addon != nil && len(addon.Objects) == 0:
 			return fmt.Sprintf("came from addon %s, which is still there and yields nothing: restore the addon, or remove it", addon.Name)
 		}
@@ -70,6 +70,8 @@ func (b *brakes) reason(ctx context.Context, c pruner.Candidate) string {
 		return "was already undeclared when the record was rebuilt or found to lack it: declare it again if it is needed"
 	case b.troubled.Has(label) || b.troubled.Has(c.Rule.Addon):
 		return fmt.Sprintf("stays while addon %s has an error: fix that", b.nameOf(label))
+	case b.unseenResources != "" && manifest.StageOf(c.GroupKind()) < manifest.StageCustom:
+		return fmt.Sprintf("may be needed to finish deleting objects of kind %s, which cannot be listed: fix that", b.unseenResources)
 	case b.unhealthy[label] != "":
 		b.result.Gated = true
 		return fmt.Sprintf("stays until addon %s is healthy: %s", addon.Name, b.unhealthy[label])
@@ -82,7 +84,8 @@ func (b *brakes) replacementReason(ctx context.Context, c pruner.Candidate) stri
 	for _, it := range b.unsettled {
 		sameAddon := it.Addon.Label == addonOf(c)
 		// The same name under another kind may be the same object with its kind misspelt.
-		alike := it.live == nil && (it.Kind == c.Kind || it.Name == c.Name)
+		missing := it.live == nil || it.live.Terminating || it.live.Marks().Channel != b.Channel
+		alike := missing && (it.Kind == c.Kind || it.Name == c.Name)
 		if !sameAddon && !alike || b.displaces(ctx, it, c) {
 			continue
 		}

@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,6 +37,7 @@ type pruneMemory struct {
 
 	missing      sets.Set[types.UID]
 	missingSince time.Time
+	disagreement setback
 	approved     sets.Set[approval]
 }
 
@@ -63,7 +65,7 @@ func ownRules(label string, addon *record.Addon) []pruner.Rule {
 // those of the channel that none does.
 func (p *pass) findCandidates(ctx context.Context) []pruner.Candidate {
 	memory := &p.pruning
-	if p.Full || p.Retry || !memory.recheck.IsZero() && !memory.recheck.After(p.now) {
+	if p.Full || p.Retry || p.reached(memory.recheck) {
 		memory.foundFor, memory.judgedFor, memory.recheck = "", "", time.Time{}
 	}
 	leftovers := slices.DeleteFunc(slices.Clone(p.before), func(o *live.Object) bool { return p.declared[o.ID] != nil || p.frozen(o.Marks().Addon) })
@@ -124,7 +126,10 @@ func (p *pass) reportFindErrors() {
 	for kind, err := range p.unlisted {
 		for label, addon := range p.state.Addons {
 			if addon.Kinds[kind.String()] != nil && !slices.ContainsFunc(p.items, func(it *item) bool { return it.Addon.Label == label && it.GroupKind() == kind }) {
-				p.fail(label, fmt.Errorf("looking for what to prune: %w", err))
+				p.trouble(label, fmt.Errorf("looking for what to prune: %w", err))
+				if manifest.StageOf(kind) == manifest.StageCustom {
+					p.unseenResources = min(cmp.Or(p.unseenResources, kind.String()), kind.String())
+				}
 				p.recheckLater()
 			}
 		}

@@ -60,7 +60,7 @@ func (p *pass) declare(ctx context.Context) error {
 		return err
 	}
 	// A kind that is missing may have been installed since discovery was asked.
-	if p.digest != "" && (p.retryDue() || p.channel.Digest != p.digest && p.misses(catalog)) {
+	if p.digest != "" && (p.retryDue() || p.newSource && p.misses(catalog)) {
 		p.cache.Forget()
 		if catalog, err = p.cache.Catalog(ctx); err != nil {
 			return err

@@ -35,10 +35,9 @@ func (p *pass) doubt(candidates []pruner.Candidate) {
 		label := object.Marks().Addon
 		return p.declared[object.ID] != nil || p.addons[label] != nil && p.frozen(label)
 	})
-	if !vouched && len(candidates) > 0 && len(p.unlisted) == 0 {
-		doubts.Disjoint = nil
-		for _, object := range p.before {
-			doubts.Disjoint = append(doubts.Disjoint, shortUID(object.UID))
+	if !vouched && len(candidates) > 0 {
+		if strangers := shortUIDs(p.before).Delete(slices.Concat(doubts.Disjoint...)...); len(strangers) > 0 {
+			doubts.Disjoint = append(doubts.Disjoint, sets.List(strangers))
 		}
 	}
 	count, size := len(p.deletable(candidates)), p.size(candidates)
@@ -48,38 +47,45 @@ func (p *pass) doubt(candidates []pruner.Candidate) {
 	p.dispel(p.before, count)
 }
 
+func shortUIDs(objects []*live.Object) sets.Set[string] {
+	uids := sets.New[string]()
+	for _, object := range objects {
+		uids.Insert(shortUID(object.UID))
+	}
+	return uids
+}
+
 // dispel drops the doubts about objects that are declared again or gone.
 // outstanding is how many deletes are still to be made.
 func (p *pass) dispel(marked []*live.Object, outstanding int) {
 	doubts := &p.state.Doubts
+	if doubts.IsZero() {
+		return
+	}
+	leftovers := slices.DeleteFunc(slices.Clone(marked), func(object *live.Object) bool { return p.declared[object.ID] != nil })
+	for _, object := range leftovers {
+		if p.frozen(object.Marks().Addon) {
+			outstanding++ // once its addon thaws
+		}
+	}
 	if outstanding <= massFloor && len(p.unlisted) == 0 {
 		doubts.Baseline = 0
 	}
-	if len(doubts.Disjoint)+len(doubts.Unrecorded) == 0 {
-		return
+	undeclared := shortUIDs(leftovers)
+	declared := shortUIDs(marked).Difference(undeclared)
+	remaining := func(uids []string) []string {
+		return slices.DeleteFunc(sets.List(sets.New(uids...)), func(uid string) bool {
+			return declared.Has(uid) || len(p.unlisted) == 0 && !undeclared.Has(uid)
+		})
 	}
-	declared, undeclared := sets.New[string](), sets.New[string]()
-	for _, object := range marked {
-		if p.declared[object.ID] != nil {
-			declared.Insert(shortUID(object.UID))
-		} else {
-			undeclared.Insert(shortUID(object.UID))
+	var disjoint [][]string
+	for _, uids := range doubts.Disjoint {
+		// A source that knows one of the objects is no stranger to the rest.
+		if rest := remaining(uids); len(rest) > 0 && !declared.HasAny(uids...) {
+			disjoint = append(disjoint, rest)
 		}
 	}
-	// A source that knows one of the objects is no stranger to the rest.
-	if declared.HasAny(doubts.Disjoint...) {
-		doubts.Disjoint = nil
-	}
-	for _, uids := range []*[]string{&doubts.Disjoint, &doubts.Unrecorded} {
-		remaining := sets.New(*uids...).Difference(declared)
-		if len(p.unlisted) == 0 {
-			remaining = remaining.Intersection(undeclared)
-		}
-		*uids = sets.List(remaining)
-		if len(*uids) == 0 {
-			*uids = nil
-		}
-	}
+	doubts.Disjoint, doubts.Unrecorded = disjoint, remaining(doubts.Unrecorded)
 }
 
 // deletable returns the UIDs of the candidates that are neither kept for good

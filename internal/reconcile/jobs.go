@@ -24,29 +24,44 @@ func (p *pass) jobHash(job *item) string {
 	return manifest.Hash(parts...)[:16]
 }
 
-// hasRun reports whether a self-removing Job has been started as it now is.
+// hasRun reports whether a self-removing Job has been started as it now is, or
+// has been and there is no telling whether its webhooks are new.
 func (p *pass) hasRun(it *item) bool {
-	return it.SelfRemoving && p.state.Jobs[it.Key()].Hash == p.jobHash(it)
+	if !it.SelfRemoving {
+		return false
+	}
+	hash := p.state.Jobs[it.Key()].Hash
+	return hash == p.jobHash(it) || hash != "" && slices.ContainsFunc(slices.Collect(maps.Keys(p.unlisted)), manifest.IsWebhookConfiguration)
 }
 
 // recordJobs remembers the self-removing Jobs that have been started.
 func (p *pass) recordJobs(applied []*item) {
-	jobs := map[string]record.Job{}
-	maps.Copy(jobs, p.state.Jobs)
-	maps.DeleteFunc(jobs, func(_ string, job record.Job) bool { return !p.frozen(job.Addon) })
+	if p.state.Jobs == nil {
+		p.state.Jobs = map[string]record.Job{}
+	}
 	for _, it := range p.items {
-		if !it.SelfRemoving {
+		if !it.SelfRemoving || !it.settled() {
 			continue
 		}
-		hash := p.state.Jobs[it.Key()].Hash
-		if it.settled() && (hash == "" || slices.Contains(applied, it)) {
-			hash = p.jobHash(it)
+		job := record.Job{Addon: it.Addon.Label, Hash: p.state.Jobs[it.Key()].Hash}
+		if job.Hash == "" || slices.Contains(applied, it) {
+			job.Hash = p.jobHash(it)
 		}
-		if hash != "" {
-			jobs[it.Key()] = record.Job{Addon: it.Addon.Label, Hash: hash}
-		}
+		p.state.Jobs[it.Key()] = job
 		// A webhook configuration that was made in this pass still lacks its certificate.
-		p.result.Again = p.result.Again || it.ran && it.live == nil && hash != p.jobHash(it)
+		p.result.Again = p.result.Again || it.ran && it.live == nil && !p.hasRun(it)
 	}
-	p.state.Jobs = jobs
+}
+
+// forgetJobs drops the Jobs that are no longer declared. It waits for a full pass
+// with nothing amiss, so that a gap in the source does not run them again.
+func (p *pass) forgetJobs() {
+	if !p.Full || p.result.Count(Failed, Held, Pending) > 0 {
+		return
+	}
+	declared := map[string]bool{}
+	for _, it := range p.items {
+		declared[it.Key()] = it.SelfRemoving
+	}
+	maps.DeleteFunc(p.state.Jobs, func(key string, job record.Job) bool { return !declared[key] && !p.frozen(job.Addon) })
 }

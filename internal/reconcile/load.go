@@ -1,6 +1,7 @@
 package reconcile
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ func (p *pass) load(ctx context.Context) error {
 		return fmt.Errorf("channel %q comes from %s, not %s: pass --channel %[1]s if it has moved, or another name for another channel",
 			p.Channel, p.state.Source, location)
 	}
-	p.state.Source = location
+	p.state.Source = cmp.Or(p.state.Source, location)
 	first := p.state.FullPass.IsZero()
 	if !first && !p.preview && (p.now.Sub(p.state.FullPass).Abs() >= fullPassEvery || p.controls.Resync != p.state.Resynced && p.controls.Resync != "") {
 		p.Full = true
@@ -52,6 +53,11 @@ func (p *pass) load(ctx context.Context) error {
 		p.unlisted = p.cache.Track(ctx, scope, versions)
 	}
 	p.before = p.cache.Marked()
+	if first && (lost || len(p.before) > 0) {
+		for kind := range p.unlisted {
+			p.state.Doubts.Unswept = append(p.state.Doubts.Unswept, kind.String())
+		}
+	}
 	p.seedTrust()
 	return ctx.Err()
 }
@@ -96,7 +102,7 @@ func (p *pass) loadSnapshot() error {
 	if p.channel = p.snapshot.Channel; p.channel == nil {
 		return errNoChannel
 	}
-	p.result.Revision, p.state.ChannelFile = p.snapshot.Revision, p.channel.File
+	p.result.Revision, p.state.Source, p.state.ChannelFile = p.snapshot.Revision, p.source.Location(), p.channel.File
 	p.addons = make(map[string]*channel.Addon, len(p.channel.Addons))
 	for _, addon := range p.channel.Addons {
 		p.addons[addon.Label] = addon
@@ -106,7 +112,7 @@ func (p *pass) loadSnapshot() error {
 	for _, notice := range p.channel.Notices {
 		p.note("", manifest.ID{}, Notice, notice)
 	}
-	if p.Full || p.channel.Digest != p.digest {
+	if p.newSource = p.channel.Digest != p.digest; p.Full || p.newSource {
 		clear(p.failures)
 	}
 	return nil

@@ -22,6 +22,8 @@ type pass struct {
 	Trigger
 	now    time.Time
 	result *Result
+	// newSource is set if the channel differs from that of the last pass.
+	newSource bool
 	// preview is set if nothing may be written.
 	preview bool
 
@@ -39,6 +41,8 @@ type pass struct {
 	before []*live.Object
 	// unestablished is set if an applied definition has not taken effect yet.
 	unestablished bool
+	// unseenResources is a custom kind that may have leftovers and cannot be listed.
+	unseenResources string
 	// troubled are the labels of addons with a failure that is no one object's.
 	troubled sets.Set[string]
 }

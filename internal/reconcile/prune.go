@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"channeld.io/channeld/internal/applier"
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
@@ -17,7 +20,10 @@ import (
 func (p *pass) prune(ctx context.Context, plan *Plan) {
 	memory := &p.pruning
 	deletable := p.deletable(plan.candidates)
-	if !memory.missing.IsSuperset(deletable) {
+	// A source that is being filled again is as unfinished as one that is being emptied.
+	refilling := p.newSource && (len(memory.judgement.braked) > 0 ||
+		slices.ContainsFunc(p.items, func(it *item) bool { return it.live != nil && memory.missing.Has(it.live.UID) }))
+	if refilling || !memory.missing.IsSuperset(deletable) {
 		memory.missingSince, memory.rechecks = p.now, 0
 	}
 	memory.missing = deletable
@@ -48,8 +54,9 @@ func (p *pass) prune(ctx context.Context, plan *Plan) {
 	case due.After(p.now) && !p.allApproved(j):
 		pending, p.result.Gated = fmt.Sprintf("is deleted once no more objects have gone missing for %s", p.PruneDelay), true
 		p.result.wakeAt(due)
-	case !p.lookAgain(ctx):
-		pending, p.result.Again = "is deleted once two looks at the source agree", true
+	case !p.sourceRests(ctx):
+		pending, p.result.Gated = "is deleted once two looks at the source agree", true
+		p.result.wakeAt(memory.disagreement.due)
 	default:
 		j.verdicts = p.delete(ctx, j.verdicts)
 		memory.foundFor, memory.judgedFor = "", ""
@@ -60,6 +67,20 @@ func (p *pass) prune(ctx context.Context, plan *Plan) {
 	p.result.Hold = holdOf(j)
 	p.noteVerdicts(j, pending)
 	p.withdrawApproval(ctx)
+}
+
+// sourceRests is lookAgain with backoff, for a source that differs at every look.
+func (p *pass) sourceRests(ctx context.Context) bool {
+	last := &p.pruning.disagreement
+	if last.due.After(p.now) {
+		return false
+	}
+	if p.lookAgain(ctx) {
+		*last = setback{}
+		return true
+	}
+	*last = setback{count: last.count + 1, due: time.Now().Add(Backoff(last.count, longestRetry))}
+	return false
 }
 
 // lookAgain reports whether a fresh look at the source agrees with the one that
@@ -86,9 +107,13 @@ func (p *pass) delete(ctx context.Context, verdicts []pruner.Verdict) []pruner.V
 			if _, reason := p.controlled(controls, candidates[object.UID]); reason != "" {
 				return errors.New("it " + reason)
 			}
-			return p.cache.Delete(ctx, object)
+			return p.deleteOne(ctx, object)
 		},
 	})
+}
+
+func (p *pass) deleteOne(ctx context.Context, object *cluster.Object) error {
+	return applier.Explain(object.ID, p.cache.Delete(ctx, object))
 }
 
 var actionOf = map[pruner.Decision]Action{

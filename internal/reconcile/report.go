@@ -20,6 +20,7 @@ func (p *pass) report(ctx context.Context) error {
 	marked := p.cache.Marked()
 	p.narrow(marked)
 	p.dispel(marked, p.result.Count(Held, Pending, Failed))
+	p.forgetJobs()
 	p.recordTrust(marked)
 	p.forgetSetbacks()
 	p.awaitEstablished()

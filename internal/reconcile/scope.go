@@ -20,14 +20,15 @@ func (p *pass) widen() {
 		if p.declared[object.ID] != nil || label == "" {
 			continue
 		}
-		addon := p.state.Addons[label]
-		if addon == nil || !slices.Contains(addon.Kinds[object.GroupKind().String()], object.Namespace) {
+		addon, kind := p.state.Addons[label], object.GroupKind().String()
+		if addon == nil || !slices.Contains(addon.Kinds[kind], object.Namespace) || slices.Contains(p.state.Doubts.Unswept, kind) {
 			p.state.Doubts.Unrecorded = append(p.state.Doubts.Unrecorded, shortUID(object.UID))
 		}
 		if addon == nil {
 			p.state.Addons[label] = &record.Addon{Name: label, Left: true, Prune: &pruner.PruneSpec{Auto: true}}
 		}
 	}
+	p.state.Doubts.Unswept = slices.DeleteFunc(p.state.Doubts.Unswept, func(kind string) bool { return !p.isUnlisted(kind) })
 	for label, addon := range p.addons {
 		if p.state.Addons[label] == nil {
 			p.state.Addons[label] = &record.Addon{}
@@ -59,8 +60,11 @@ func (p *pass) commit(ctx context.Context) error {
 
 // narrow takes out of the state the places where nothing is left.
 func (p *pass) narrow(marked []*live.Object) {
-	p.place(marked, func(kind string) bool { return p.unlisted[schema.ParseGroupKind(kind)] != nil })
+	p.place(marked, p.isUnlisted)
+	p.cache.Retain(p.state.Scope())
 }
+
+func (p *pass) isUnlisted(kind string) bool { return p.unlisted[schema.ParseGroupKind(kind)] != nil }
 
 // place gives each addon the places of its declared and live objects, and those
 // that it had of the kinds to keep.

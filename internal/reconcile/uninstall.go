@@ -57,6 +57,9 @@ func (p *pass) uninstall(ctx context.Context, r *Removal) error {
 	if err := p.choose(r); err != nil {
 		return err
 	}
+	if err := p.giveWay(r); err != nil {
+		return err
+	}
 	var rules []pruner.Rule
 	for _, label := range r.chosen {
 		if addon := p.state.Addons[label]; addon != nil {
@@ -108,15 +111,23 @@ func (p *pass) choose(r *Removal) error {
 	if r.Selector != nil && len(chosen) == 0 {
 		return fmt.Errorf("no addon of channel %q has a selector that matches %q", p.Channel, r.Selector)
 	}
-	if r.Daemon != "" && r.All {
+	r.chosen = chosen
+	return nil
+}
+
+// giveWay refuses what a daemon declares. It is asked in every round, since an
+// addon may come back while its objects are being deleted.
+func (p *pass) giveWay(r *Removal) error {
+	if r.Daemon == "" {
+		return nil
+	} else if r.All {
 		return fmt.Errorf("%s is running this channel and would put everything back: stop it first", r.Daemon)
 	}
-	for _, label := range chosen {
-		if addon := p.state.Addons[label]; r.Daemon != "" && !addon.Left {
+	for _, label := range r.chosen {
+		if addon := p.state.Addons[label]; addon != nil && !addon.Left {
 			return fmt.Errorf("%s still declares addon %s and would put it back: remove the addon from the source, or stop the daemon", r.Daemon, addon.Name)
 		}
 	}
-	r.chosen = chosen
 	return nil
 }
 
@@ -127,7 +138,7 @@ func (p *pass) remove(ctx context.Context, candidates []pruner.Candidate, strip 
 		tick := p.ticker("deleting", len(candidates))
 		verdicts = pr.Delete(ctx, verdicts, pruner.DeleteOptions{Delete: func(ctx context.Context, object *cluster.Object) error {
 			defer tick()
-			return p.cache.Delete(ctx, object)
+			return p.deleteOne(ctx, object)
 		}})
 		// After the delete, when no controller can add a finalizer again.
 		for i, stripped := range parallel.Map(verdicts, parallel.Requests, func(v pruner.Verdict) (o finalizers.Outcome) {

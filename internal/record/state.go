@@ -93,12 +93,19 @@ const (
 // Doubts is what brakes must remember, since the evidence is gone once the new
 // revision is applied. Objects are named by the start of their UID.
 type Doubts struct {
-	// Disjoint are the objects that were live when a source declared none of them.
-	Disjoint []string `json:"disjoint,omitempty"`
+	// Disjoint holds, for each time that a source declared none of the live objects, those objects.
+	Disjoint [][]string `json:"disjoint,omitempty"`
 	// Unrecorded are those found with the channel's marks where the record knew of none.
 	Unrecorded []string `json:"unrecorded,omitempty"`
+	// Unswept are the kinds that could not be listed when the record was rebuilt.
+	Unswept []string `json:"unswept,omitempty"`
 	// Baseline is the channel's size when a mass delete was first asked for.
 	Baseline int `json:"baseline,omitempty"`
+}
+
+// IsZero reports whether there is no doubt.
+func (d Doubts) IsZero() bool {
+	return len(d.Disjoint)+len(d.Unrecorded)+len(d.Unswept)+d.Baseline == 0
 }
 
 // Problem is something that a person may want to know of. Addon and Object are

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
 	"sync"
 
@@ -31,6 +32,9 @@ type Store struct {
 	// Changed, if set, makes the store watch the record and is called when it changes.
 	Changed func()
 
+	// saving is held during a write, so that its echo is known for one.
+	saving sync.Mutex
+
 	mu     sync.Mutex
 	stored *corev1.ConfigMap // as last read or written; nil if there is none
 	known  bool
@@ -51,7 +55,7 @@ func (s *Store) configMaps() typedcorev1.ConfigMapInterface {
 func (s *Store) Load(ctx context.Context) (*State, error) {
 	if s.Changed != nil && !s.feed.Current() {
 		query := cluster.Query{Kind: manifest.ConfigMap, Namespace: s.Namespace, Fields: fields.OneTermEqualSelector("metadata.name", s.ID().Name).String()}
-		feed, err := s.Connection.Open(ctx, query, s.Changed)
+		feed, err := s.Connection.Open(ctx, query, s.observed)
 		if err != nil {
 			return nil, fmt.Errorf("reading the record: %w", err)
 		}
@@ -85,7 +89,19 @@ func (s *Store) Load(ctx context.Context) (*State, error) {
 	return state, nil
 }
 
+// observed passes on a change unless it is our own. A pass that starts another by
+// reporting on itself would never rest.
+func (s *Store) observed() {
+	s.saving.Lock()
+	defer s.saving.Unlock()
+	if !s.upToDate() {
+		s.Changed()
+	}
+}
+
 func (s *Store) upToDate() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	if !s.known || !s.feed.Current() {
 		return false
 	}
@@ -126,6 +142,8 @@ func (s *Store) Save(ctx context.Context, state *State) (written bool, err error
 	}
 	data := map[string]string{formatKey: strconv.Itoa(Format), stateKey: text, serialKey: "1"}
 	var stored *corev1.ConfigMap
+	s.saving.Lock()
+	defer s.saving.Unlock()
 	switch {
 	case s.stored == nil:
 		stored, err = s.configMaps().Create(ctx, &corev1.ConfigMap{
@@ -136,6 +154,10 @@ func (s *Store) Save(ctx context.Context, state *State) (written bool, err error
 		return false, nil
 	default:
 		stored, err = s.replaceData(ctx, data)
+	}
+	// The reply may bring a control that was set since the record was read.
+	if s.Changed != nil && err == nil && s.stored != nil && !maps.Equal(stored.Annotations, s.stored.Annotations) {
+		s.Changed()
 	}
 	if s.remember(stored, err); err != nil {
 		return false, fmt.Errorf("writing the record: %w", err)

@@ -9,7 +9,6 @@ package channel
 import (
 	"errors"
 	"fmt"
-	"path"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -52,7 +51,8 @@ type Channel struct {
 	// Digest changes with anything that could change what a pass does.
 	Digest string
 
-	barren sets.Set[string]
+	// barren are the files that yield no object, and ignored what was not read.
+	barren, ignored sets.Set[string]
 }
 
 // Addon is a named set of objects.
@@ -105,17 +105,3 @@ func (c *Channel) Err() error {
 	}
 	return errors.Join(errs...)
 }
-
-// Barren reports whether a file, or a directory that it was in, is in the source
-// and yields no object: it is empty, no manifest, broken or ignored.
-func (c *Channel) Barren(file string) bool {
-	for ; file != "." && file != "/" && file != ""; file = path.Dir(file) {
-		if c.barren.Has(file) {
-			return true
-		}
-	}
-	return false
-}
-
-// Gapless reports whether the source has addons, and no file that is Barren.
-func (c *Channel) Gapless() bool { return len(c.Addons) > 0 && len(c.barren) == 0 }

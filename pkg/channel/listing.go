@@ -44,7 +44,7 @@ func (l *loader) list(dir place, inherited rules) (listing, error) {
 		switch {
 		case e.err == nil && !e.mode.IsDir() && addonName(child.Name()) == child.Name() && !isKustomization(e.shown):
 		case result.ignore.match(e.shown, e.mode.IsDir() || e.err != nil):
-			l.barren.Insert(e.shown)
+			l.ignored.Insert(e.shown)
 		default:
 			if e.err != nil {
 				e.mode = 0

@@ -40,6 +40,7 @@ type loader struct {
 	mu      sync.Mutex
 	files   map[place]func() *document
 	barren  sets.Set[string]
+	ignored sets.Set[string]
 	notices sets.Set[string]
 }
 
@@ -48,7 +49,7 @@ func newLoader(fsys fs.FS, options Options) *loader {
 		options.Cache = &Cache{}
 	}
 	options.Cache.age()
-	return &loader{Options: options, fsys: fsys, files: map[place]func() *document{}, barren: sets.New[string](), notices: sets.New[string]()}
+	return &loader{Options: options, fsys: fsys, files: map[place]func() *document{}, barren: sets.New[string](), ignored: sets.New[string](), notices: sets.New[string]()}
 }
 
 // Load reads the directory or file root of fsys. Symbolic links are followed
@@ -145,8 +146,8 @@ func (l *loader) finish(c *Channel) (*Channel, error) {
 	}
 	slices.SortFunc(c.Addons, func(a, b *Addon) int { return strings.Compare(a.Name, b.Name) })
 	checkDependencies(c.Addons)
-	c.barren, c.Notices = l.barren, sets.List(l.notices)
-	parts := append(sets.List(l.barren), c.Name, c.File)
+	c.barren, c.ignored, c.Notices = l.barren, l.ignored, sets.List(l.notices)
+	parts := append(sets.List(l.barren.Union(l.ignored)), c.Name, c.File)
 	for _, addon := range c.Addons {
 		if addon.Err != nil || addon.Skipped != "" {
 			addon.Objects = nil
@@ -155,6 +156,10 @@ func (l *loader) finish(c *Channel) (*Channel, error) {
 		for _, object := range addon.Objects {
 			content = append(content, object.Namespace+object.Digest)
 			parts = append(parts, object.Position.File)
+			// What a kustomization or an entry of its own addon names is read, ignored or not.
+			if ignored := c.ignoredAbove(object.Position.File); strings.Contains(ignored, "/") || c.File != "" {
+				c.ignored.Delete(ignored)
+			}
 		}
 		slices.Sort(content)
 		addon.Label, addon.Content = manifest.LabelValue(addon.Name), manifest.Hash(content...)

@@ -102,17 +102,18 @@ func TestAnArchiveBombIsRefused(t *testing.T) {
 func FuzzArchive(f *testing.F) {
 	f.Add(pack(f, tree{"r/a.yaml": cm("a"), "r/b": "-> .", "r/c/.channeldignore": "*"}))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if zipped := zip(t, data); loadURL(t.Context(), zipped, nil) != loadURL(t.Context(), zipped, nil) {
-			t.Fatal("two loads of one archive differ")
-		}
+		loadsAlike(t, zip(t, data))
 	})
 }
 
 func FuzzChannelFile(f *testing.F) {
 	f.Add([]byte(addons(`name: a, manifest: a/1.yaml, kubernetesVersion: ">=1.30", dependsOn: [b], prune: {kinds: [{kind: A, labelSelector: a=b}]}`, "<<: {name: b}")))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if loadURL(t.Context(), data, nil) != loadURL(t.Context(), data, nil) {
-			t.Fatal("two loads of one channel file differ")
-		}
-	})
+	f.Fuzz(loadsAlike)
+}
+
+// loadsAlike checks what every delete rests on: that two looks at the same bytes agree.
+func loadsAlike(t *testing.T, data []byte) {
+	if first, second := loadURL(t.Context(), data, nil), loadURL(t.Context(), data, nil); first != second {
+		t.Fatalf("first %s, then %s", first, second)
+	}
 }

@@ -14,7 +14,6 @@ var directives = map[string][]string{
 	PruneAnnotation:        {PruneKeep, PruneAllow},
 	ApplyAnnotation:        {ApplyCreateOnly},
 	RecreateAnnotation:     {"true", "false"},
-	SuspendAnnotation:      {"true", "false"},
 	DependsOnAnnotation:    nil,
 	IgnoreFieldsAnnotation: nil,
 }
@@ -29,6 +28,8 @@ func checkDirectives(annotations map[string]string) error {
 		}
 		legal, known := directives[key]
 		switch {
+		case key == SuspendAnnotation: // applied, it would forbid the apply that removes it
+			problems = append(problems, "annotation "+key+" is for the live object: remove it from the manifest")
 		case !known:
 			problems = append(problems, fmt.Sprintf("annotation %q is none of %s",
 				key, strings.Join(slices.Sorted(maps.Keys(directives)), ", ")))

@@ -64,7 +64,7 @@ func TestA8AStrategyBecomesRecreateInPlace(t *testing.T) {
 func TestA9WhatHoldsNoDataIsRecreated(t *testing.T) {
 	w := newWorld(t)
 	revision := func(role, value string) {
-		w.write("a.yaml", binding("a", role), job("a", "", value), configMap("a", "immutable: true", "data: {a: "+value+"}"),
+		w.write("a.yaml", binding("a", role), job("", value), configMap("a", "immutable: true", "data: {a: "+value+"}"),
 			object("storage.k8s.io/v1", "StorageClass", "$NS", "provisioner: test.io/"+value))
 	}
 	revision("view", "one")
@@ -75,23 +75,23 @@ func TestA9WhatHoldsNoDataIsRecreated(t *testing.T) {
 	w.wantField("Job/a", ".spec.template.spec.containers[0].image", "two")
 }
 
-// onlyPod waits until a Job has one Pod of its present incarnation.
-func (w *world) onlyPod(job string) string {
+// onlyPod waits until the Job a has one Pod of its present incarnation.
+func (w *world) onlyPod() string {
 	w.Helper()
-	w.awaitPresent("Job/" + job)
-	selector := "batch.kubernetes.io/controller-uid=" + w.uid("Job/"+job)
+	w.awaitPresent("Job/a")
+	selector := "batch.kubernetes.io/controller-uid=" + w.uid("Job/a")
 	w.eventually("the Job has a Pod", func() bool { return len(w.list("Pod", "$NS", selector)) == 1 })
 	return "Pod/" + w.list("Pod", "$NS", selector)[0].GetName()
 }
 
 func TestA9ARunningJobIsReplacedOnlyWhenItHasFinished(t *testing.T) {
 	w := newWorld(t)
-	w.write("a.yaml", job("a", "", "one"))
+	w.write("a.yaml", job("", "one"))
 	w.run()
-	pod := w.onlyPod("a")
+	pod := w.onlyPod()
 	w.patch("kubelet", pod, `{"status":{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}}`, "status")
 	w.awaitField("Job/a", ".status.ready", "1")
-	w.write("a.yaml", job("a", "", "two"))
+	w.write("a.yaml", job("", "two"))
 	w.awaitStatus("its old version is still running")
 	w.patch("kubelet", pod, `{"status":{"phase":"Succeeded","conditions":[]}}`, "status")
 	w.awaitField("Job/a", ".spec.template.spec.containers[0].image", "two")
@@ -116,10 +116,10 @@ func TestA10AChangedSelectorNeedsLeaveToRecreate(t *testing.T) {
 
 func TestA11AnInvalidEditLeavesTheLiveObject(t *testing.T) {
 	w := newWorld(t)
-	w.write("a.yaml", job("a", "", "one"), binding("a", "view"))
+	w.write("a.yaml", job("", "one"), binding("a", "view"))
 	w.sync(0)
 	uids := w.uid("Job/a") + w.uid("RoleBinding/a")
-	w.write("a.yaml", job("a", "backoffLimit: -1,", "two"), strings.Replace(binding("a", "edit"), "kind: ClusterRole", "kind: Clusterrole", 1))
+	w.write("a.yaml", job("backoffLimit: -1,", "two"), strings.Replace(binding("a", "edit"), "kind: ClusterRole", "kind: Clusterrole", 1))
 	w.sync(1).has("2 failed", "backoffLimit")
 	equal(t, "the UIDs", w.uid("Job/a")+w.uid("RoleBinding/a"), uids)
 }
@@ -142,19 +142,22 @@ func TestA13AJobThatRemovesItselfRunsOncePerContent(t *testing.T) {
 	w := newWorld(t)
 	hook := webhookConfiguration("{service: {name: none, namespace: $NS}}")
 	finish := func() {
-		w.patch("kubelet", w.onlyPod("a"), `{"status":{"phase":"Succeeded"}}`, "status")
+		w.patch("kubelet", w.onlyPod(), `{"status":{"phase":"Succeeded"}}`, "status")
 		w.awaitGone("Job/a")
 	}
-	w.write("a.yaml", hook, job("a", "ttlSecondsAfterFinished: 0,", "one"))
+	w.write("a.yaml", hook, job("ttlSecondsAfterFinished: 0,", "one"))
 	w.sync(0)
 	finish()
 	w.writesNothing(func() { w.sync(0).has("2 unchanged") })
+	w.write("a.yaml", "")
+	w.sync(3)
+	w.write("a.yaml", hook, job("ttlSecondsAfterFinished: 0,", "one"))
 	d := w.run()
 	d.awaitLog(passFinished)
 	d.resync()
 	w.deleted("Job/a")
 
-	w.write("a.yaml", hook, job("a", "ttlSecondsAfterFinished: 0,", "two"))
+	w.write("a.yaml", hook, job("ttlSecondsAfterFinished: 0,", "two"))
 	finish()
 	// The new configuration lacks the certificate that such a Job injects.
 	w.delete("ValidatingWebhookConfiguration/$NS")

@@ -36,7 +36,7 @@ func TestA2AResourceFollowsWhenAnOperatorInstallsItsKind(t *testing.T) {
 
 func TestA3OneFailureStopsNoOtherObject(t *testing.T) {
 	w := newWorld(t)
-	documents, refs := configMaps("c", 0, 9)
+	documents, refs := configMaps("c", 9)
 	w.write("mixed.yaml", append(documents, configMap("Invalid_Name"))...)
 	w.write("broken.yaml", "{{")
 	for i := range 8 {
@@ -102,7 +102,7 @@ func webhookConfiguration(clientConfig string) string {
   admissionReviewVersions: [v1]
   clientConfig: `+clientConfig+`
   namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}
-  rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE]}]`)
+  rules: [{apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE, DELETE]}]`)
 }
 
 func TestA5AFailClosedWebhookDoesNotBlockItsOwnInstall(t *testing.T) {

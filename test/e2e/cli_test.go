@@ -147,7 +147,7 @@ func TestR10AnyLegalNameWorks(t *testing.T) {
 
 func TestR11AManifestSavedFromALiveClusterWorks(t *testing.T) {
 	w := newWorld(t)
-	w.write("a.yaml", deployment("a", "", ""), job("a", "", "one"), service("a", "ports: [{port: 80}]"), secret("a", "stringData: {a: b}"))
+	w.write("a.yaml", deployment("a", "", ""), job("", "one"), service("a", "ports: [{port: 80}]"), secret("a", "stringData: {a: b}"))
 	w.sync(0, "--channel", "$NS-before")
 	saved := w.kubectl("", "get", "-n", "$NS", "deployment/a", "job/a", "service/a", "secret/a", "-o", "yaml", "--show-managed-fields").stdout
 	w.channeld(0, "uninstall", "--all", "--wait")

@@ -88,15 +88,18 @@ func TestCorpusKOpsChannelsAreTakenOverInPlace(t *testing.T) {
 				}
 				equal(t, "the marked nodes", w.markedNodes(), "")
 				w.writesNothing(func() { w.channeld(0, "sync", source) })
-
-				result := w.try("uninstall", "--all").lacks("failed")
-				t.Log(result.lastLine())
-				for _, d := range c.Declarations(nil, "") {
-					if w.alive(refOf(d.ID)) && !strings.Contains(result.text, "kept: "+d.String()) {
-						result.has("held: " + d.String())
-					}
-				}
+				w.uninstallLeavesOnlyWhatItNames(c)
 			})
+		}
+	}
+}
+
+func (w *world) uninstallLeavesOnlyWhatItNames(c *channel.Channel) {
+	result := w.try("uninstall", "--all").lacks("failed")
+	w.Log(result.lastLine())
+	for _, d := range c.Declarations(nil, "") {
+		if w.alive(refOf(d.ID)) && !strings.Contains(result.text, "kept: "+d.String()) {
+			result.has("held: " + d.String())
 		}
 	}
 }
@@ -129,14 +132,8 @@ func TestCorpusDaemonIsIdleAndUndoesEditsOfEveryKind(t *testing.T) {
 	d := w.start(w.command(binary, "run", w.dir, "--listen", "127.0.0.1:0", "--log-format", "json", "--interval", "1s"))
 	d.awaitLog(passFinished)
 
-	// The Lease is renewed every 1.5 s, which makes it the clock.
 	idleFor := func(renewals int) bool {
-		reads, writes := w.requests(func() {
-			for range renewals {
-				last := w.field(leaseRef, ".spec.renewTime")
-				w.eventually("the Lease is renewed", func() bool { return w.field(leaseRef, ".spec.renewTime") != last })
-			}
-		})
+		reads, writes := w.requests(func() { w.awaitRenewals(renewals) })
 		return len(reads)+len(writes) == 0
 	}
 	// The record follows the workloads' health until their controllers have had their say.

@@ -8,7 +8,7 @@ import (
 
 func TestDriftIsRepairedByApplyingThatObjectAlone(t *testing.T) {
 	w := newWorld(t)
-	documents, _ := configMaps("c", 0, 5)
+	documents, _ := configMaps("c", 5)
 	w.write("a.yaml", append(documents, configMap("a", "data: {a: ours}"), deployment("web", "", ""))...)
 	d := w.run()
 	w.awaitStatus("Progressing")

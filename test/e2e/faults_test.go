@@ -5,13 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
-	admissionv1 "k8s.io/api/admission/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -82,7 +80,7 @@ func TestTheDaemonSurvivesWatchesThatExpire(t *testing.T) {
 
 func TestAContinueTokenThatExpiresLosesNoObject(t *testing.T) {
 	w := newWorld(t)
-	documents, refs := configMaps("c", 0, 8)
+	documents, refs := configMaps("c", 8)
 	w.write("a.yaml", documents...)
 	w.sync(0)
 	var expired atomic.Bool
@@ -120,8 +118,75 @@ func TestAGroupThatDoesNotAnswerIsNotForgotten(t *testing.T) {
 	})
 	w.write("a.yaml", anchor, configMap("new"))
 	w.sync(1).has("API group apps does not answer", "1 created")
+	w.runBriskly().awaitLog("does not answer")
 	proxy.Intercept(nil)
-	w.sync(0).has("deleted: Deployment")
+	w.awaitGone("Deployment/a")
+}
+
+// failLists makes every request for a resource fail, each time in other words, while the returned value is true.
+func (w *world) failLists(resource string) *atomic.Bool {
+	var failing atomic.Bool
+	var count atomic.Int64
+	failing.Store(true)
+	w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+		if failing.Load() && strings.HasSuffix(r.URL.Path, "/"+resource) {
+			refuse(rw, http.StatusBadRequest, fmt.Sprint("request ", count.Add(1), " failed"))
+		} else {
+			next.ServeHTTP(rw, r)
+		}
+	})
+	return &failing
+}
+
+func TestAnOperatorStaysWhileItsResourcesCannotBeListed(t *testing.T) {
+	w := newWorld(t)
+	w.write("keep.yaml", anchor, widgets)
+	w.write("operator.yaml", account("operator"))
+	w.write("resource.yaml", widget("a"+finalizer))
+	w.sync(0)
+	w.failLists("widgets")
+	w.remove("operator.yaml", "resource.yaml")
+	w.sync(1).has("held: ServiceAccount $NS/operator may be needed")
+
+	// An error whose words vary is written to the record each time, and that starts no pass.
+	d := w.runBriskly()
+	d.awaitLog(passFinished)
+	w.awaitRenewals(2)
+	if passes := d.count(passFinished); passes > 20 {
+		t.Fatalf("%d passes", passes)
+	}
+}
+
+func TestBrakesHoldThoughAKindCannotBeListed(t *testing.T) {
+	w := newWorld(t)
+	w.write("a.yaml", configMap("a"), secret("stays"), secret("early"))
+	w.sync(0)
+	failing := w.failLists("secrets")
+	w.delete(recordRef)
+	w.write("a.yaml", configMap("a"), secret("stays"))
+	w.sync(1)
+	failing.Store(false)
+	w.sync(3).has("held: Secret $NS/early was already undeclared")
+
+	w.failLists("limitranges")
+	w.remove("a.yaml")
+	w.write("wrong.yaml", account("wrong"), object("v1", "LimitRange", "wrong"))
+	w.sync(1).has("3 held")
+}
+
+func TestASourceThatDiffersAtEveryLookIsNotChased(t *testing.T) {
+	w := newWorld(t)
+	w.write("a.yaml", anchor, configMap("leaving"))
+	base, fault := w.serve()
+	w.channeld(0, "sync", base+"/a.yaml")
+	var looks atomic.Int64
+	fault.Store(new(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(rw, configMap("anchor", fmt.Sprintf("data: {look: l%d}", looks.Add(1))))
+	})))
+	w.channeld(1, "sync", base+"/a.yaml", "--timeout", "2s").has("once two looks at the source agree")
+	if w.present("ConfigMap/leaving"); looks.Load() > 10 {
+		t.Fatalf("%d looks", looks.Load())
+	}
 }
 
 func TestTheDaemonSurvivesARestartOfTheAPIServer(t *testing.T) {
@@ -153,59 +218,4 @@ func TestRightsThatAreWithdrawnAndGivenBack(t *testing.T) {
 	w.awaitPresent("Secret/new")
 	w.awaitGone("ServiceAccount/leaving")
 	d.get("/metrics").keepsSecrets()
-}
-
-func TestA23ASecretThatIsInvalidOrRefusedShowsNoValue(t *testing.T) {
-	w := newWorldAlone(t, testcluster.Options{Webhooks: true})
-	w.apply("test", webhookConfiguration(w.webhook(func(r *admissionv1.AdmissionRequest) string {
-		if r.Name == "refused" {
-			return "refusing " + string(r.Object.Raw)
-		}
-		return ""
-	})))
-	value := "stringData: {a: " + marked + "}"
-	w.kubectl(secret("adopted", value), "apply", "-n", "$NS", "-f", "-")
-	w.apply("test", secret("frozen", "immutable: true", value))
-	w.write("refused.yaml", secret("refused", value))
-	w.eventually("the webhook is in force", func() bool { return w.try("diff", w.dir).code == 2 })
-	w.write("a.yaml",
-		secret("adopted", "stringData: {b: "+marked+"}"), secret("frozen", "immutable: true", "stringData: {a: "+marked+"2}"),
-		secret("invalid", "type: kubernetes.io/dockerconfigjson", "stringData: {.dockerconfigjson: "+marked+"}"),
-		secret("warned", "type: kubernetes.io/tls", "stringData: {tls.crt: "+marked+", tls.key: "+marked+"}"),
-		secret("mistyped", "type: ["+marked+"]"), secret("misplaced, password: "+marked, "password: "+marked))
-	w.write("unparsable.yaml", secret("unparsable", "stringData: {a: *"+marked+"}"))
-	w.channeld(2, "diff", w.dir, "-v", "10").has("+  b: '***'")
-	w.channeld(2, "diff", w.dir, "--read-only")
-	w.sync(1, "-v", "10").has("6 failed", "data[.dockerconfigjson] is invalid", "data is immutable", "unknown field ")
-	d := w.run("-v", "10")
-	d.awaitLog(passFinished)
-	d.get("/metrics").keepsSecrets()
-	w.channeld(0, "status", "-o", "yaml")
-	w.events().has("Failed").keepsSecrets()
-	output{w: w, text: w.field(recordRef, "")}.has("refused").keepsSecrets()
-
-	base, _ := w.serve()
-	w.channeld(1, "sync", strings.Replace(base, "//", "//user:"+marked+"@", 1)+"/missing.yaml?token="+marked, "--channel", "other", "-v", "10").has("404")
-}
-
-func TestNamesCannotForgeALineOrDriveTheTerminal(t *testing.T) {
-	w := newWorld(t)
-	const hostile = "x\x1b[2J\nforged\u009b"
-	w.write(hostile+".yaml", object("rbac.authorization.k8s.io/v1", "Role", strconv.QuoteToASCII(hostile)), configMap(strconv.QuoteToASCII(hostile)))
-	outputs := []output{w.channeld(2, "diff", w.dir), w.sync(1), w.channeld(0, "suspend", "--reason", hostile), w.channeld(0, "status"), w.channeld(0, "resume")}
-	for _, format := range []string{"json", "yaml"} {
-		outputs = append(outputs, w.channeld(0, "validate", w.dir, "-o", format), w.channeld(0, "status", "-o", format))
-	}
-	for _, format := range []string{"json", "text"} {
-		d := w.run("--log-format", format)
-		d.awaitLog("Pass finished")
-		if format == "json" {
-			outputs = append(outputs, d.get("/metrics"))
-		}
-		d.stop()
-		outputs = append(outputs, d.log())
-	}
-	for _, o := range append(outputs, w.events()) {
-		o.lacks("\x1b", "\nforged", "\u009b")
-	}
 }

@@ -15,9 +15,9 @@ func secret(name string, body ...string) string    { return object("v1", "Secret
 func namespace(name string) string                 { return object("v1", "Namespace", name) }
 func account(name string) string                   { return object("v1", "ServiceAccount", name) }
 
-// configMaps returns prefix<from> up to prefix<to-1>.
-func configMaps(prefix string, from, to int) (documents, refs []string) {
-	for i := from; i < to; i++ {
+// configMaps returns those named prefix0, prefix1 and so on.
+func configMaps(prefix string, count int) (documents, refs []string) {
+	for i := range count {
 		name := fmt.Sprint(prefix, i)
 		documents, refs = append(documents, configMap(name)), append(refs, "ConfigMap/"+name)
 	}
@@ -37,8 +37,9 @@ func deployment(name, spec, pod string) string {
 		"spec: {%s selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[2]s}}, spec: {%s containers: [{name: app, image: app}]}}}", spec, app, pod))
 }
 
-func job(name, spec, image string) string {
-	return object("batch/v1", "Job", name, "spec: {"+spec+" template: {spec: {restartPolicy: Never, containers: [{name: job, image: "+image+"}]}}}")
+// job returns the Job a.
+func job(spec, image string) string {
+	return object("batch/v1", "Job", "a", "spec: {"+spec+" template: {spec: {restartPolicy: Never, containers: [{name: job, image: "+image+"}]}}}")
 }
 
 func binding(name, role string) string {

@@ -72,6 +72,10 @@ func TestD14TheOldObjectStaysUntilItsReplacementExists(t *testing.T) {
 	w.write("b.yaml", rejected)
 	w.sync(1).has("held: Service $NS/old stays until Service $NS/new exists")
 
+	w.apply("helm", service("taken, annotations: {meta.helm.sh/release-name: web}", "ports: [{port: 80}]"))
+	w.write("b.yaml", service("taken", "ports: [{port: 80}]"))
+	w.sync(1).has("held: Service $NS/old")
+
 	w.write("slow.yaml", slowWidgets, widget("slow"))
 	w.write("b.yaml", service("new, annotations: {channeld.io/depends-on: slow}", "ports: [{port: 80}]"))
 	w.runBriskly()

@@ -54,7 +54,7 @@ func TestD2AFileThatYieldsNothingKeepsItsObjects(t *testing.T) {
 		}
 	}
 	w.write(".channeldignore", "many/\n")
-	w.sync(3).has("many/one.yaml, which is still there and yields nothing")
+	w.sync(3).has("came from many, which is still there and yields nothing")
 	w.write(".channeldignore", "")
 	w.write("alone.yaml", "")
 	w.sync(0, "--allow-mass-prune")
@@ -140,7 +140,7 @@ func TestD5HalfAFileDeletesNothing(t *testing.T) {
 
 func TestD13AMassDeleteIsHeldUntilItIsApproved(t *testing.T) {
 	w := newWorld(t)
-	documents, refs := configMaps("c", 0, 20)
+	documents, refs := configMaps("c", 20)
 	w.write("a.yaml", documents...)
 	w.sync(0)
 	w.write("a.yaml", documents[:3]...)
@@ -148,11 +148,16 @@ func TestD13AMassDeleteIsHeldUntilItIsApproved(t *testing.T) {
 	stale := w.status().Hold
 
 	// New objects do not thin the share out.
-	more, _ := configMaps("new", 0, 30)
+	more, _ := configMaps("new", 30)
 	w.write("more.yaml", more...)
 	w.write("a.yaml", documents[:2]...)
 	w.sync(3)
 	result := w.sync(3).has("one of 18 of the channel's 20 objects")
+	// Neither does a pass in which the addon is left alone.
+	w.channeld(0, "suspend", "a")
+	w.sync(0)
+	w.channeld(0, "resume", "a")
+	w.sync(3)
 	w.channeld(1, "prune", "approve", stale).has("nothing is released")
 	w.annotate(recordRef, "channeld.io/approve", stale)
 	w.sync(3)
@@ -170,7 +175,7 @@ func TestD13AMassDeleteIsHeldUntilItIsApproved(t *testing.T) {
 
 func TestD13ObjectsThatVanishOneByOneCountTogether(t *testing.T) {
 	w := newWorld(t)
-	documents, refs := configMaps("c", 0, 20)
+	documents, refs := configMaps("c", 20)
 	w.write("a.yaml", documents...)
 	d := w.run()
 	w.awaitPresent(refs...)
@@ -191,6 +196,10 @@ func TestAWhollyNewSourceKeepsTheOldObjectsAlsoAtTheNextPass(t *testing.T) {
 	w.remove("a.yaml")
 	w.write("wrong.yaml", configMap("wrong"))
 	w.sync(3).has("declared none of the channel's live objects")
+	w.sync(3)
+	w.remove("wrong.yaml")
+	w.sync(3)
+	w.write("wrong.yaml", configMap("wrong"))
 	w.sync(3)
 	w.present("ConfigMap/a")
 	w.write("a.yaml", configMap("a"))
@@ -223,5 +232,39 @@ func TestD27AnotherSourceUnderADefaultedNameIsRefused(t *testing.T) {
 	w.present("ConfigMap/a")
 	w.deleted("ConfigMap/b")
 	w.channeld(0, "sync", w.dir+"/b/$NS", "--channel", "$NS")
+	w.channeld(1, "sync", w.dir+"/mistyped", "--channel", "$NS")
+	w.channeld(0, "sync", w.dir+"/b/$NS")
 	w.deleted("ConfigMap/a")
+}
+
+func TestD5ASourceThatIsFilledAgainGetsTheWholeDelay(t *testing.T) {
+	w := newWorld(t)
+	w.write("a.yaml", configMap("a"))
+	w.write("b.yaml", configMap("b"))
+	d := w.run("--prune-delay", "5s")
+	w.awaitPresent("ConfigMap/a", "ConfigMap/b")
+	w.remove("a.yaml", "b.yaml")
+	w.awaitStatus("the source is empty")
+	w.awaitRenewals(5) // which outlast the delay
+	w.write("a.yaml", configMap("a"))
+	w.eventually("the first file is read", func() bool { return d.count(`"pending"`)+d.count(`"deleted"`) > 0 })
+	w.write("b.yaml", configMap("b", "data: {is: back}"))
+	w.awaitField("ConfigMap/b", ".data.is", "back")
+	d.log().lacks(`"deleted"`)
+}
+
+func TestObjectsThatLeaveAnIgnoredBaseArePruned(t *testing.T) {
+	w := newWorld(t)
+	w.write("keep.yaml", anchor)
+	w.write(".channeldignore", "base/")
+	w.write("prod/kustomization.yaml", "resources: [../base]")
+	w.write("base/kustomization.yaml", "resources: [a.yaml]")
+	w.write("base/a.yaml", configMap("a"), configMap("b"))
+	w.sync(0)
+	w.write("base/a.yaml", configMap("a"))
+	w.sync(0).has("deleted: ConfigMap $NS/b")
+	w.write(".channeldignore", "base/\nprod/")
+	w.sync(3).has("came from prod, which is still there")
+	w.remove("prod")
+	w.sync(0).has("deleted: ConfigMap $NS/a")
 }

@@ -10,7 +10,7 @@ import (
 // mixed writes addons of ten objects in three kinds. The first has a value.
 func (w *world) mixed(addons int, value string) {
 	for a := range addons {
-		documents, _ := configMaps(fmt.Sprintf("a%d-", a), 0, 4)
+		documents, _ := configMaps(fmt.Sprintf("a%d-", a), 4)
 		for i := range 3 {
 			documents = append(documents, secret(fmt.Sprintf("a%d-%d", a, i)), account(fmt.Sprintf("a%d-%d", a, i)))
 		}

@@ -50,7 +50,7 @@ func TestSoakOfCommitsAndDriftLeaksNothing(t *testing.T) {
 		kind, name := []string{"ServiceAccount", "Secret", "LimitRange"}[n%3], fmt.Sprint("passing", n)
 		tree := files{name + "/a.yaml": object("v1", kind, name)}
 		for addon := range 10 {
-			documents, _ := configMaps(fmt.Sprintf("a%d-", addon), 0, 10)
+			documents, _ := configMaps(fmt.Sprintf("a%d-", addon), 10)
 			tree[fmt.Sprintf("addon%d/a.yaml", addon)] = strings.Join(documents, "---\n")
 		}
 		tree["hot.yaml"] = configMap("hot", fmt.Sprintf("data: {commit: c%d}", n)) + "---\n" + secret("hot", fmt.Sprintf("stringData: {a: %s%d}", marked, n))

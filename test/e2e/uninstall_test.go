@@ -112,3 +112,19 @@ func TestFinalizersRemoveStripsExactlyOne(t *testing.T) {
 	w.wantField("Service/unmatched", ".metadata.finalizers[0]", "test.io/gone")
 	w.channeld(0, append(remove, "--kinds", "configmaps")...).has("stripped: ConfigMap $NS/kind")
 }
+
+func TestUninstallStopsWhenTheAddonComesBack(t *testing.T) {
+	w := newWorld(t)
+	both := channelFile("name: a, manifest: a.yaml", "name: b, manifest: b.yaml")
+	w.write("channel.yaml", both)
+	w.write("a.yaml", widgets)
+	w.write("b.yaml", widget("b"+finalizer), account("operator"))
+	w.run().awaitLog(passFinished)
+	w.write("channel.yaml", channelFile("name: a, manifest: a.yaml"))
+	w.awaitStatus("Leaving")
+	uninstall := w.start(w.command(binary, "uninstall", "b"))
+	w.eventually("the resource is terminating", func() bool { return !w.alive(widgetRef("b")) })
+	w.write("channel.yaml", both)
+	uninstall.wait().exits(1).has("still declares addon b")
+	w.present("ServiceAccount/operator")
+}

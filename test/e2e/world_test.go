@@ -240,3 +240,12 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 		t.Fatalf("%s is %v, want %v", what, got, want)
 	}
 }
+
+// awaitRenewals lets time pass by the daemon's own clock: it renews its Lease every 1.5 s.
+func (w *world) awaitRenewals(count int) {
+	w.Helper()
+	for range count {
+		last := w.field(leaseRef, ".spec.renewTime")
+		w.eventually("the Lease is renewed", func() bool { return w.field(leaseRef, ".spec.renewTime") != last })
+	}
+}
