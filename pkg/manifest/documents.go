@@ -4,8 +4,6 @@ import (
 	"bytes"
 	"errors"
 	"io"
-	"regexp"
-	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -22,76 +20,46 @@ func Text(data []byte) ([]byte, error) {
 
 // Documents splits a YAML or JSON file into the syntax trees of its documents,
 // leaving out empty ones. After a syntax error it returns those before it.
-func Documents(file string, data []byte) ([]*yaml.Node, error) {
+func Documents(file string, data []byte) (documents []*yaml.Node, err error) {
+	err = eachDocument(file, data, func(document *yaml.Node) { documents = append(documents, document) })
+	return documents, err
+}
+
+// eachDocument is Documents one at a time. A syntax tree is many times the size
+// of its text, so a long stream must not be held whole.
+func eachDocument(file string, data []byte, visit func(*yaml.Node)) error {
 	text, err := Text(data)
 	if err != nil {
-		return nil, Position{File: file}.Errorf("%w", err)
+		return Position{File: file}.Errorf("%w", err)
 	}
 	if !utf8.Valid(text) {
 		at := bytes.IndexRune(text, utf8.RuneError)
-		return nil, Position{file, lineAt(text, at)}.Errorf("the text is not UTF-8: save the file as UTF-8")
+		return Position{file, lineAt(text, at)}.Errorf("the text is not UTF-8: save the file as UTF-8")
 	}
 	// Files that were joined with cat keep their byte order marks.
 	if mark := []byte("\n\uFEFF"); bytes.Contains(text, mark) {
 		text = bytes.ReplaceAll(text, mark, mark[:1])
 	}
 	if start := bytes.TrimSpace(text); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
-		documents, err := jsonDocuments(file, text)
-		if err == nil || strings.HasSuffix(strings.ToLower(file), ".json") {
-			return documents, err
+		// YAML in flow style begins the same way.
+		if documents, err := jsonDocuments(file, text); err == nil || strings.HasSuffix(strings.ToLower(file), ".json") {
+			for _, document := range documents {
+				visit(document)
+			}
+			return err
 		}
 	}
-	return yamlDocuments(file, text)
-}
-
-func yamlDocuments(file string, text []byte) ([]*yaml.Node, error) {
-	var documents []*yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	for {
+	for decoder := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return documents, nil
+			return nil
 		} else if err != nil {
-			return documents, syntaxError(file, text, err)
+			return syntaxError(file, text, err)
 		}
 		if root := document.Content[0]; root.Tag != "!!null" {
-			documents = append(documents, root)
+			visit(root)
 		}
 	}
-}
-
-var (
-	parserMessage = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
-	templateLine  = regexp.MustCompile(`(?m)^\s*\{\{|:\s+\{\{`)
-)
-
-func syntaxError(file string, text []byte, err error) error {
-	at, cause := Position{File: file, Line: 1}, err.Error()
-	if match := parserMessage.FindStringSubmatch(cause); match != nil {
-		cause = match[2]
-		if line, err := strconv.Atoi(match[1]); err == nil {
-			at.Line = line
-		}
-	}
-	// The name of the anchor may be a password that begins with an asterisk.
-	if match := unknownAnchor.FindStringSubmatch(cause); match != nil {
-		at.Line = lineAt(text, bytes.Index(text, []byte("*"+match[1])))
-		cause = "a value begins with * and names no anchor: quote it"
-	}
-	if strings.HasPrefix(cause, "control characters") {
-		at.Line = lineAt(text, bytes.IndexFunc(text, func(r rune) bool { return r < ' ' && !strings.ContainsRune("\t\r\n", r) }))
-	}
-	if templateLine.Match(text) {
-		cause += "; " + templateAdvice
-	}
-	return at.Errorf("invalid YAML: %s", cause)
-}
-
-const templateAdvice = "if this is a Helm template, render it first, or name it in .channeldignore"
-
-func lineAt(text []byte, offset int) int {
-	return 1 + bytes.Count(text[:max(0, min(offset, len(text)))], []byte("\n"))
 }
 
 // Child returns the value of a key that is written in the mapping, or nil.

@@ -2,13 +2,10 @@ package manifest
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/api/validate/content"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // ErrNotManifest is returned for a file that holds something, but nothing with
@@ -19,16 +16,17 @@ var ErrNotManifest = errors.New("it has no apiVersion, kind or metadata")
 // positions. The error joins every problem that was found, and comes with the
 // objects that had none. An empty file yields no objects and no error.
 func Parse(file string, data []byte) ([]*Object, error) {
-	documents, syntaxErr := Documents(file, data)
-	if syntaxErr == nil && len(documents) > 0 && !slices.ContainsFunc(documents, resemblesObject) {
-		return nil, Position{File: file}.Errorf("%w", ErrNotManifest)
-	}
-	if slices.ContainsFunc(documents, isEncrypted) {
-		return nil, Position{File: file}.Errorf("%w", errEncrypted)
-	}
 	p := parser{converter: converter{file: file}}
-	for _, document := range documents {
+	empty, isManifest, encrypted := true, false, false
+	syntaxErr := eachDocument(file, data, func(document *yaml.Node) {
+		empty, isManifest, encrypted = false, isManifest || resemblesObject(document), encrypted || isEncrypted(document)
 		p.document(document, "", "", 0)
+	})
+	switch {
+	case syntaxErr == nil && !empty && !isManifest:
+		return nil, Position{File: file}.Errorf("%w", ErrNotManifest)
+	case encrypted:
+		return nil, Position{File: file}.Errorf("%w", errEncrypted)
 	}
 	return p.objects, errors.Join(append(p.errs, syntaxErr)...)
 }
@@ -61,6 +59,9 @@ func isEncrypted(node *yaml.Node) bool {
 	return Child(Child(node, "sops"), "mac") != nil
 }
 
+// maxErrors is where a file that is wrong all over stops being read.
+const maxErrors = 1000
+
 type parser struct {
 	converter
 	objects []*Object
@@ -70,7 +71,7 @@ type parser struct {
 // document adds the objects of a node. Items of a typed list may leave out the
 // apiVersion and the kind that the list implies.
 func (p *parser) document(node *yaml.Node, apiVersion, kind string, depth int) {
-	if p.expanded > MaxFileSize {
+	if p.expanded > MaxFileSize || len(p.errs) >= maxErrors {
 		return
 	}
 	items := node
@@ -136,42 +137,6 @@ func (p *parser) object(node *yaml.Node, apiVersion, kind string) (*Object, erro
 		return nil, object.Position.Errorf("%s: %w", object.ID, err)
 	}
 	return object, nil
-}
-
-func (o *Object) identify(fields map[string]any) error {
-	metadata := mapAt(fields, "metadata")
-	if metadata["name"] == nil && metadata["generateName"] != nil {
-		return errors.New("generateName would make a new object at every apply: set metadata.name")
-	}
-	var apiVersion string
-	for _, field := range []struct {
-		name  string
-		value any
-		into  *string
-	}{
-		{"apiVersion", fields["apiVersion"], &apiVersion},
-		{"kind", fields["kind"], &o.Kind},
-		{"metadata.name", metadata["name"], &o.Name},
-		{"metadata.namespace", metadata["namespace"], &o.Namespace},
-	} {
-		text, isText := field.value.(string)
-		if !isText && field.value != nil {
-			return fmt.Errorf("%s %s", field.name, notText(field.value, false))
-		}
-		if text == "" && field.into != &o.Namespace {
-			return fmt.Errorf("%s is missing or misspelt; if this is no manifest, name it in .channeldignore", field.name)
-		}
-		*field.into = text
-	}
-	version, err := schema.ParseGroupVersion(apiVersion)
-	if err != nil || version.Version == "" {
-		return fmt.Errorf("apiVersion %q is neither VERSION nor GROUP/VERSION", apiVersion)
-	}
-	o.Group, o.Version = version.Group, version.Version
-	if problems := append(content.IsPathSegmentName(o.Name), content.IsPathSegmentName(o.Namespace)...); len(problems) > 0 {
-		return fmt.Errorf("%s: a name %s", o.ID, problems[0])
-	}
-	return nil
 }
 
 // mapAt returns the mapping under the keys, or nil.

@@ -1,5 +1,6 @@
-// Package e2e tests the real binary against a real control plane. A test whose
-// name begins with a letter and a number is one row of docs/reliability.md.
+// Package e2e tests the real binary against a real control plane. The known ways
+// in which such tools hurt their users are numbered in the names of the tests:
+// D for deleting, R for reading and A for applying.
 package e2e
 
 import (
