@@ -42,7 +42,7 @@ func pack(t testing.TB, files tree) []byte {
 func zip(t testing.TB, data []byte) []byte {
 	t.Helper()
 	var zipped bytes.Buffer
-	writer := gzip.NewWriter(&zipped)
+	writer, _ := gzip.NewWriterLevel(&zipped, gzip.BestSpeed) // the level is valid
 	if _, err := writer.Write(data); err != nil || writer.Close() != nil {
 		t.Fatal(err)
 	}
