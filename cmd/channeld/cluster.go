@@ -60,7 +60,7 @@ func (a *app) store(ctx context.Context) (*record.Store, error) {
 	case err != nil:
 		return nil, err
 	case len(names) == 0:
-		return nil, fmt.Errorf("%w with a record in namespace %s: check --state-namespace", errNoChannel, a.stateNamespace)
+		return nil, fmt.Errorf("%w with a record in namespace %s: none has been synced, or it has another --state-namespace", errNoChannel, a.stateNamespace)
 	case len(names) > 1:
 		return nil, usage("the cluster has several channels: pass --channel with one of %s", strings.Join(names, ", "))
 	default:

@@ -31,6 +31,9 @@ func (a *app) steer(ctx context.Context, control record.Control, addon, value st
 			return err
 		}
 	}
+	if value == "" && addon == "" && !store.Has(control) {
+		a.out.line("channel %s: that was not set for the whole channel; to lift it for an addon, name the addon", store.Channel)
+	}
 	return a.set(ctx, store, state, control, value)
 }
 

@@ -32,7 +32,8 @@ Exit codes: 0 no difference, 1 differences, 2 failed.`,
 				a.out.diff(outcome.Diff)
 				differs = differs || outcome.Action.Changes()
 			}
-			a.printResult(t.options.Channel, result, heading(t.options.Channel, result)+" would have")
+			a.out.previewing = true
+			a.printResult(t.options.Channel, result)
 			if result.Err != nil || result.Count(reconcile.Failed) > 0 {
 				return failure(exitDiffFailed, exitFor(result))
 			} else if differs {

@@ -39,7 +39,7 @@ func (duration) Type() string     { return "duration" }
 
 func (d duration) Set(text string) (err error) {
 	if *d.value, err = time.ParseDuration(text); err != nil || *d.value < d.least {
-		return fmt.Errorf("use a time such as 90s or 5m, of at least %s", d.least)
+		return fmt.Errorf("use a time in s, m or h, such as 90s or 48h, of at least %s", d.least)
 	}
 	return nil
 }

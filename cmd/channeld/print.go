@@ -34,6 +34,8 @@ type printer struct {
 	*bufio.Writer
 	*progressBar
 	coloured bool
+	// previewing is set if the outcomes are only what would happen.
+	previewing bool
 }
 
 func newPrinter() *printer {
@@ -65,11 +67,22 @@ func (p *printer) line(format string, args ...any) {
 
 func (p *printer) outcome(action reconcile.Action, text string) {
 	p.clear()
-	fmt.Fprintln(p, p.paint(actionColours[action], printable.Line(string(action))+":"), printable.Line(text))
+	label := printable.Line(string(action)) + ":"
+	if p.previewing && action.Changes() {
+		label = "would be " + label
+	}
+	fmt.Fprintln(p, p.paint(actionColours[action], label), printable.Line(text))
 }
 
 // printResult prints every outcome that is worth a line, and then counts them.
-func (a *app) printResult(channel string, result *reconcile.Result, heading string) {
+func (a *app) printResult(channel string, result *reconcile.Result) {
+	heading := "channel " + channel
+	if result.Revision != "" {
+		heading += fmt.Sprintf(" at %.12s", result.Revision)
+	}
+	if a.out.previewing {
+		heading += " would have"
+	}
 	for _, outcome := range result.Outcomes {
 		if outcome.Action != reconcile.Unchanged {
 			a.out.outcome(outcome.Action, outcome.String())
@@ -78,12 +91,18 @@ func (a *app) printResult(channel string, result *reconcile.Result, heading stri
 	if result.Err == nil || len(result.Outcomes) > 0 {
 		a.out.line("%s: %s", heading, result.Summary())
 	}
-	a.printHold(channel, result.Hold)
+	if !a.out.previewing {
+		a.printHold(channel, result.Hold, result.Count(reconcile.Failed) > 0)
+	}
 }
 
-func (a *app) printHold(channel, hold string) {
+func (a *app) printHold(channel, hold string, failing bool) {
+	advice := "If the objects that brakes hold should go, run"
+	if failing {
+		advice = "Fix what has failed first. Only if the objects that brakes hold should go regardless, run"
+	}
 	if hold != "" {
-		a.out.line("To release the deletes that brakes hold: %s", a.commandFor(channel, "prune approve "+hold))
+		a.out.line("%s: %s", advice, a.commandFor(channel, "prune approve "+hold))
 	}
 }
 

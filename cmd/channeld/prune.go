@@ -13,7 +13,7 @@ import (
 func (a *app) pruneCommand() *cobra.Command {
 	return group("prune", "Steer what is deleted", "  channeld prune disable dns",
 		a.pruneSwitch("enable", "Let what has left the source be deleted again", ""),
-		a.pruneSwitch("disable", "Hold all deletes, of the channel or one addon, and go on applying", record.Disabled),
+		a.pruneSwitch("disable", "Hold all pruning, of the channel or one addon, and go on applying", record.Disabled),
 		a.pruneConfigureCommand(), a.pruneApproveCommand())
 }
 

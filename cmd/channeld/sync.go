@@ -23,7 +23,8 @@ func (a *app) syncCommand() *cobra.Command {
 		Use:   "sync SOURCE",
 		Short: "Make the cluster equal to SOURCE, once",
 		Long: `Apply what is new, changed or drifted, delete what has left SOURCE, and exit.
-SOURCE is a directory, a channel file, a manifest or a .tar.gz, or the URL of such a file.`,
+SOURCE is a directory, a channel file, a manifest or a .tar.gz, or the URL of such a file.
+For a dry run, see diff.`,
 		Example: `  channeld sync ./addons
   channeld sync ./addons --wait --timeout 10m`,
 		Args: cobra.ExactArgs(1),
@@ -58,18 +59,11 @@ func (a *app) sync(ctx context.Context, t *target, convergence daemon.Convergenc
 	store := record.Store{Connection: t.connection, Namespace: a.stateNamespace, Channel: name}
 	err := store.Hold(ctx, record.Command, func(ctx context.Context) error {
 		result := convergence.Converge(ctx)
-		a.printResult(name, result, heading(name, result))
+		a.printResult(name, result)
 		return exitFor(result)
 	})
 	if busy, ok := errors.AsType[*record.BusyError](err); ok {
 		return fmt.Errorf("%w: change its source, or run %s", busy, a.commandFor(name, "resync"))
 	}
 	return err
-}
-
-func heading(channel string, result *reconcile.Result) string {
-	if result.Revision == "" {
-		return "channel " + channel
-	}
-	return fmt.Sprintf("channel %s at %.12s", channel, result.Revision)
 }

@@ -20,8 +20,8 @@ func (a *app) uninstallCommand() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "uninstall ADDON... | --all | --selector LABELS",
 		Short: "Remove addons from the cluster",
-		Long: `Delete every object of some addons, under the guards. No source is needed.
-If it is interrupted, run it again.`,
+		Long: `Delete every object of some addons, under the guards. No source is needed,
+and neither a suspension nor disabled pruning stops it. If it is interrupted, run it again.`,
 		Example: `  channeld uninstall dashboard --dry-run
   channeld uninstall dashboard --wait
   channeld uninstall --all --keep-objects`,
@@ -78,12 +78,13 @@ func (a *app) uninstall(ctx context.Context, removal *reconcile.Removal, converg
 			return err
 		}
 		result := engine.Uninstall(ctx, removal)
-		a.printResult(store.Channel, result, "channel "+store.Channel+" would have")
+		a.out.previewing = true
+		a.printResult(store.Channel, result)
 		return exitFor(result)
 	}
 	work := func(ctx context.Context) error {
 		result := convergence.Converge(ctx)
-		a.printResult(store.Channel, result, "channel "+store.Channel)
+		a.printResult(store.Channel, result)
 		return exitFor(result)
 	}
 	err = store.Hold(ctx, record.Command, work)
@@ -98,5 +99,9 @@ func (a *app) uninstall(ctx context.Context, removal *reconcile.Removal, converg
 	if err := store.DeleteLease(ctx); err != nil {
 		return err
 	}
-	return store.Delete(ctx)
+	if err := store.Delete(ctx); err != nil {
+		return err
+	}
+	a.out.line("channel %s is removed", store.Channel)
+	return nil
 }

@@ -33,6 +33,7 @@ type Request struct {
 // Reply is an object as the server answered an apply.
 type Reply struct {
 	*live.Object
+	// Recreated is set once the old object is deleted, also with an error.
 	Recreated bool
 }
 
@@ -41,7 +42,7 @@ func Apply(ctx context.Context, client *cluster.Client, request Request) (Reply,
 	a := attempt{Request: request, client: client}
 	whole, err := a.run(withSubject(ctx, request.Object.ID))
 	if err != nil {
-		return Reply{}, Explain(request.Object.ID, err)
+		return Reply{Recreated: a.recreated}, Explain(request.Object.ID, err)
 	}
 	return Reply{live.Summarize(request.Resource.Kind, whole), a.recreated}, nil
 }

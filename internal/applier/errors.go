@@ -56,6 +56,9 @@ func Explain(id manifest.ID, err error) error {
 	} else if id.GroupKind() == manifest.Secret && !harmless.MatchString(text) {
 		text = withoutValues(refusal)
 	} else {
+		if len(Causes(refusal)) > 0 {
+			text, _, _ = strings.Cut(text, "\n") // what follows is a diff of Go structs
+		}
 		text = valueDump.ReplaceAllString(typedPrefix.ReplaceAllString(text, ""), "$1")
 	}
 	if withAdvice, ok := errors.AsType[*advised](err); ok {

@@ -46,10 +46,11 @@ func (a *attempt) recreate(ctx context.Context, refusal error) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if err := a.mayRecreate(current, refusal); err != nil {
+	if err := a.mayRecreate(ctx, current, refusal); err != nil {
 		return false, err
 	}
-	if a.recreated = true; a.dryRun {
+	if a.dryRun {
+		a.recreated = true
 		return true, nil
 	}
 	if err := a.MayDelete(ctx); err != nil {
@@ -58,6 +59,7 @@ func (a *attempt) recreate(ctx context.Context, refusal error) (bool, error) {
 	if err := a.client.Delete(ctx, cluster.Describe(a.Resource.Kind, current)); err != nil {
 		return false, err
 	}
+	a.recreated = true
 	if lingering, err := a.client.Get(ctx, a.Object.ID); err != nil {
 		return false, err
 	} else if lingering != nil && lingering.Terminating {
@@ -66,22 +68,32 @@ func (a *attempt) recreate(ctx context.Context, refusal error) (bool, error) {
 	return true, nil
 }
 
-func (a *attempt) mayRecreate(current *unstructured.Unstructured, refusal error) error {
+func (a *attempt) mayRecreate(ctx context.Context, current *unstructured.Unstructured, refusal error) error {
 	kind := a.Resource.Kind
-	for _, version := range []*unstructured.Unstructured{current, a.Object.Unstructured()} {
-		if marker := pruner.KeepMarker(cluster.Describe(kind, version)); marker != "" {
+	old := cluster.Describe(kind, current)
+	for _, version := range []*cluster.Object{old, cluster.Describe(kind, a.Object.Unstructured())} {
+		if marker := pruner.KeepMarker(version); marker != "" {
 			return &advised{refusal, "it is marked " + marker + ", so it is not deleted and created again"}
 		}
 	}
-	if a.Object.Annotations[manifest.RecreateAnnotation] == "true" || current.GetAnnotations()[manifest.RecreateAnnotation] == "true" {
-		return nil
-	}
-	if ready, _, _ := unstructured.NestedInt64(current.Object, "status", "ready"); kind == manifest.Job && ready > 0 {
+	// Only the manifest can give leave: the live object's may be left from an earlier one.
+	leave := a.Object.Annotations[manifest.RecreateAnnotation]
+	if ready, _, _ := unstructured.NestedInt64(current.Object, "status", "ready"); kind == manifest.Job && ready > 0 && leave == "" {
 		return fmt.Errorf("%w: its old version is still running", ErrNotYet)
 	}
 	immutable, _, _ := unstructured.NestedBool(current.Object, "immutable")
-	if a.Object.Annotations[manifest.RecreateAnnotation] != "false" && (slices.Contains(dataless, kind) || kind == manifest.ConfigMap && immutable) {
+	if leave != "false" && (slices.Contains(dataless, kind) || kind == manifest.ConfigMap && immutable) {
 		return nil
 	}
-	return &advised{refusal, fmt.Sprintf("to have it deleted and created again, annotate it %s: \"true\"", manifest.RecreateAnnotation)}
+	const annotate = "annotate its manifest " + manifest.RecreateAnnotation + `: "true"`
+	if a.Object.Annotations[manifest.PruneAnnotation] != manifest.PruneAllow {
+		if loss := pruner.Loss(ctx, a.client, old); loss != "" {
+			return &advised{refusal, fmt.Sprintf("it %s, which deleting it would lose; to have it deleted and created again all the same, %s and %s: %s",
+				loss, annotate, manifest.PruneAnnotation, manifest.PruneAllow)}
+		}
+	}
+	if leave != "true" {
+		return &advised{refusal, "to have it deleted and created again, " + annotate}
+	}
+	return nil
 }

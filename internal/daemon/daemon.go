@@ -96,7 +96,7 @@ func (d *Daemon) lead(ctx context.Context) error {
 
 	d.Options.Watch = true
 	engine := reconcile.New(d.Connection, d.Source, d.Options)
-	report := reporter{log: log}
+	report := reporter{log: log, channel: d.Options.Channel}
 	var trigger reconcile.Trigger
 	for setbacks := 0; ; {
 		select {

@@ -11,6 +11,7 @@ import (
 // reporter logs what is new in each result.
 type reporter struct {
 	log      klog.Logger
+	channel  string
 	revision string
 	failure  string
 	started  bool
@@ -57,7 +58,7 @@ func (r *reporter) result(result *reconcile.Result, took time.Duration) {
 	r.revision, r.failure, r.started = result.Revision, "", true
 	values := []any{"revision", result.Revision, "full", result.Full, "took", took.Round(time.Millisecond).String(), "summary", result.Summary()}
 	if result.Hold != "" {
-		values = append(values, "release", "channeld prune approve "+result.Hold)
+		values = append(values, "release", "channeld prune approve "+result.Hold+" --channel "+r.channel)
 	}
 	summary.Info("Pass finished", values...)
 }

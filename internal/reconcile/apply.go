@@ -78,6 +78,9 @@ func (p *pass) applied(it *item, reply applier.Reply, err error) {
 	if err != nil && live.Transient(err) {
 		p.cache.Doubt(it.ID)
 	}
+	if err != nil && reply.Recreated {
+		p.note(it.Addon.Label, it.ID, Deleted, "had a field that cannot be changed, and is to be created again")
+	}
 	switch {
 	case errors.Is(err, errSuspended):
 		it.decide(Suspended, err.Error())

@@ -90,7 +90,7 @@ func (b *brakes) replacementReason(ctx context.Context, c pruner.Candidate) stri
 			continue
 		}
 		if sameAddon {
-			return fmt.Sprintf("stays until addon %s is wholly applied: %s is not", it.Addon.Name, it.ID)
+			return fmt.Sprintf("stays until addon %s is wholly applied: see to %s, at %s", it.Addon.Name, it.ID, it.Position)
 		}
 		return fmt.Sprintf("stays until %s exists, which may be its replacement", it.ID)
 	}

@@ -63,7 +63,10 @@ func (p *pass) compareWithCache(it *item) {
 
 func (p *pass) compareWithLive(it *item) {
 	marks := it.live.Marks()
+	_, leavingSuspended := p.controls.Suspended(marks.Addon)
 	switch {
+	case leavingSuspended && marks.Channel == p.Channel:
+		it.decide(Suspended, "stays in addon "+p.nameOf(marks.Addon)+" until that is resumed")
 	case it.live.Suspended():
 		it.decide(Suspended, "is marked "+manifest.SuspendAnnotation)
 	case it.live.Terminating && p.hasRun(it):
@@ -83,7 +86,7 @@ func (p *pass) compareWithLive(it *item) {
 	case !p.trust.intact(it.live):
 		p.planRepair(it)
 	case marks != it.marks:
-		it.action, it.planned = Updated, true
+		it.action, it.reason, it.planned = Updated, "has moved from "+marks.File, true
 	default:
 		it.action, it.planned = Unchanged, p.Full
 	}
@@ -100,7 +103,7 @@ func (p *pass) planRepair(it *item) {
 func (p *pass) planAdoption(it *item) {
 	owner := ""
 	if other := it.live.Marks().Channel; other != "" {
-		owner = fmt.Sprintf("channel %q", other)
+		owner = fmt.Sprintf("channel %q (if this is its source, pass --channel %[1]s)", other)
 	}
 	for _, claim := range it.live.Claims() {
 		// A claim that the manifest itself makes is nobody's objection to it.

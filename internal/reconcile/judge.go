@@ -95,9 +95,9 @@ func (p *pass) controlled(controls record.Controls, c pruner.Candidate) (pruner.
 	case len(controls.Invalid) > 0:
 		return pruner.Held, "stays while a control makes no sense: correct " + controls.Invalid[0]
 	case controls.PruningDisabled[""]:
-		return pruner.Held, "stays while pruning is disabled: run channeld prune enable"
+		return pruner.Held, "stays while pruning is disabled: run channeld prune enable --channel " + p.Channel
 	case controls.PruningDisabled[label]:
-		return pruner.Held, "stays while pruning is disabled for its addon: run channeld prune enable " + p.nameOf(label)
+		return pruner.Held, "stays while pruning is disabled for its addon: run channeld prune enable " + p.nameOf(label) + " --channel " + p.Channel
 	case len(controls.Kinds) > 0 && !slices.Contains(controls.Kinds, c.GroupKind()):
 		return pruner.Kept, "is of none of the kinds that pruning is limited to"
 	}

@@ -25,7 +25,7 @@ func (p *pass) load(ctx context.Context) error {
 		return err
 	}
 	location := p.source.Location()
-	if p.state.Source != "" && p.state.Source != location && !p.Named {
+	if !p.Named && !p.state.ComesFrom(location) {
 		return fmt.Errorf("channel %q comes from %s, not %s: pass --channel %[1]s if it has moved, or another name for another channel",
 			p.Channel, p.state.Source, location)
 	}
@@ -54,6 +54,7 @@ func (p *pass) load(ctx context.Context) error {
 	}
 	p.before = p.cache.Marked()
 	if first && (lost || len(p.before) > 0) {
+		p.note("", manifest.ID{}, Notice, fmt.Sprintf("%s was missing or damaged, and is rebuilt from the objects' marks: controls that were set on it may be gone", p.store.ID()))
 		for kind := range p.unlisted {
 			p.state.Doubts.Unswept = append(p.state.Doubts.Unswept, kind.String())
 		}
@@ -106,7 +107,9 @@ func (p *pass) loadSnapshot() error {
 	p.addons = make(map[string]*channel.Addon, len(p.channel.Addons))
 	for _, addon := range p.channel.Addons {
 		p.addons[addon.Label] = addon
-		p.fail(addon.Label, addon.Err)
+		if p.fail(addon.Label, addon.Err); addon.Skipped != "" {
+			p.note(addon.Label, manifest.ID{}, Notice, "addon "+addon.Name+" is skipped: it "+addon.Skipped)
+		}
 	}
 	p.fail("", p.snapshot.Err)
 	for _, notice := range p.channel.Notices {

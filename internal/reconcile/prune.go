@@ -56,6 +56,9 @@ func (p *pass) prune(ctx context.Context, plan *Plan) {
 		p.result.wakeAt(due)
 	case !p.sourceRests(ctx):
 		pending, p.result.Gated = "is deleted once two looks at the source agree", true
+		if file := p.source.Latest().Unfinished; file != "" {
+			pending = "is deleted once " + file + " is no longer open for writing"
+		}
 		p.result.wakeAt(memory.disagreement.due)
 	default:
 		j.verdicts = p.delete(ctx, j.verdicts)
@@ -84,9 +87,10 @@ func (p *pass) sourceRests(ctx context.Context) bool {
 }
 
 // lookAgain reports whether a fresh look at the source agrees with the one that
-// this pass works from.
+// this pass works from, and finds no file that is still being written.
 func (p *pass) lookAgain(ctx context.Context) bool {
-	return p.source.Read(ctx).Agrees(p.snapshot)
+	second := p.source.Read(ctx)
+	return second.Agrees(p.snapshot) && second.Unfinished == ""
 }
 
 func (p *pass) delete(ctx context.Context, verdicts []pruner.Verdict) []pruner.Verdict {

@@ -4,6 +4,7 @@ package record
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -143,6 +144,13 @@ func (s *State) Scope() live.Scope {
 		}
 	}
 	return scope
+}
+
+// ComesFrom reports whether a location is the recorded source, if there is one.
+// A channel file and its directory are the same source.
+func (s *State) ComesFrom(location string) bool {
+	file := "/" + s.ChannelFile
+	return s.Source == "" || strings.TrimSuffix(s.Source, file) == strings.TrimSuffix(location, file)
 }
 
 // Find returns the label of the addon with a name.

@@ -13,9 +13,10 @@ import (
 )
 
 const (
-	// writerWindow is how long after its last write a file that is open for
-	// writing counts as unfinished. It is bounded because NFS says so of any file.
-	writerWindow = 5 * time.Second
+	// A file that is open for writing is not read for writerWindow after its last
+	// write, and counts as Unfinished until writerGivenUp.
+	writerWindow  = 5 * time.Second
+	writerGivenUp = time.Hour
 	// patience is how long a read tries to catch the source at rest.
 	patience = writerWindow + time.Second
 )
@@ -39,7 +40,7 @@ func (s *Source) attempt(ctx context.Context) *Snapshot {
 	seen := newWitness()
 	snapshot := &Snapshot{seen: seen}
 	snapshot.Channel, snapshot.Err = channel.Load(ctx, seen, path.Join(".", s.path), s.options)
-	snapshot.Revision = seen.commit()
+	snapshot.Revision, snapshot.Unfinished = seen.commit(), seen.unfinished
 	_, err := os.Stat(s.path)
 	snapshot.Found = err == nil
 	if errors.Is(err, fs.ErrNotExist) && snapshot.Err != nil {

@@ -39,6 +39,8 @@ type Snapshot struct {
 	// Revision is git-sync's commit, else a digest of the content.
 	Revision string
 	Err      error
+	// Unfinished names a file that some process still has open for writing.
+	Unfinished string
 	// Found is set once there has been something at the location, be it broken.
 	Found bool
 

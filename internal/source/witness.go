@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // witness is the machine's file system, remembering all that was seen of it. The
@@ -20,6 +21,8 @@ type witness struct {
 	links    map[string]string
 	// restless is a path that differed between two looks, or was being written.
 	restless string
+	// unfinished is a file whose writer still has it open.
+	unfinished string
 }
 
 func newWitness() *witness {
@@ -61,10 +64,12 @@ func (w *witness) Open(name string) (fs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if beingWritten(file, info) {
+	if age := time.Since(info.ModTime()).Abs(); age < writerGivenUp && openForWriting(file) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.restless = absolute(name)
+		if w.unfinished = absolute(name); age < writerWindow {
+			w.restless = w.unfinished
+		}
 	}
 	return file, nil
 }

@@ -2,23 +2,22 @@ package source
 
 import (
 	"errors"
-	"io/fs"
 	"os"
-	"time"
+	"slices"
 
 	"golang.org/x/sys/unix"
 )
 
-// beingWritten reports whether a process that has just written to the file
-// still has it open, as in `helm template > addon.yaml`. Linux refuses a read
-// lease on such a file.
-func beingWritten(file *os.File, info fs.FileInfo) bool {
-	if time.Since(info.ModTime()).Abs() > writerWindow {
-		return false
-	}
+// networked are the file systems that refuse a lease whoever has the file open.
+var networked = []uint32{unix.NFS_SUPER_MAGIC, unix.CIFS_SUPER_MAGIC, unix.SMB2_SUPER_MAGIC}
+
+// openForWriting reports whether some process may still write to the file, as in
+// `helm template > addon.yaml`. Linux refuses a read lease on such a file.
+func openForWriting(file *os.File) bool {
 	_, err := unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_RDLCK)
 	if err == nil {
 		_, _ = unix.FcntlInt(file.Fd(), unix.F_SETLEASE, unix.F_UNLCK) // closing the file would too
 	}
-	return errors.Is(err, unix.EAGAIN)
+	var system unix.Statfs_t
+	return errors.Is(err, unix.EAGAIN) && unix.Fstatfs(int(file.Fd()), &system) == nil && !slices.Contains(networked, uint32(system.Type))
 }

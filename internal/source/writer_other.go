@@ -2,10 +2,7 @@
 
 package source
 
-import (
-	"io/fs"
-	"os"
-)
+import "os"
 
-// beingWritten cannot tell on this system.
-func beingWritten(*os.File, fs.FileInfo) bool { return false }
+// openForWriting cannot tell on this system.
+func openForWriting(*os.File) bool { return false }

@@ -55,7 +55,7 @@ func (c *Channel) Declarations(scope Scope, namespace string) []Declaration {
 				index[object.ID] = len(declarations)
 				declarations = append(declarations, Declaration{Object: object, Addon: addon})
 			} else if first := &declarations[at]; first.Digest != object.Digest {
-				first.Err = fmt.Errorf("it is also declared, differently, at %s: keep one", object.Position)
+				first.Err = fmt.Errorf("it is also declared, differently, at %s (addons %s and %s): keep one", object.Position, first.Addon.Name, addon.Name)
 			}
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io/fs"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -43,6 +44,9 @@ func (l *loader) list(dir place, inherited rules) (listing, error) {
 		}
 		switch {
 		case e.err == nil && !e.mode.IsDir() && addonName(child.Name()) == child.Name() && !isKustomization(e.shown):
+			if !result.ignore.match(e.shown, false) {
+				l.noteMisnamed(e.shown, children)
+			}
 		case result.ignore.match(e.shown, e.mode.IsDir() || e.err != nil):
 			l.ignored.Insert(e.shown)
 		default:
@@ -55,9 +59,30 @@ func (l *loader) list(dir place, inherited rules) (listing, error) {
 	return result, nil
 }
 
+var (
+	endings = []string{".yaml", ".yml", ".json"}
+	// nearEnding is a slip of the fingers, or what Notepad adds.
+	nearEnding = regexp.MustCompile(`(?i)\.(ya?m|yal|ymal|yalm|yam?ll|ymll|yaaml|jsn|josn|(ya?ml|json)(\.txt|[. ]))$`)
+)
+
+// noteMisnamed treats a file that was nearly named as a manifest as one that is
+// skipped, and not as one that is gone.
+func (l *loader) noteMisnamed(file string, siblings []fs.DirEntry) {
+	stem := nearEnding.ReplaceAllString(file, "")
+	if stem == file {
+		return
+	}
+	l.notices.Insert(file + ": skipped: manifests end in .yaml, .yml or .json")
+	for _, ending := range endings {
+		if !slices.ContainsFunc(siblings, func(sibling fs.DirEntry) bool { return sibling.Name() == path.Base(stem+ending) }) {
+			l.barren.Insert(stem + ending)
+		}
+	}
+}
+
 // addonName returns a file's name without the ending of a manifest.
 func addonName(file string) string {
-	if ending := path.Ext(file); slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(ending)) && ending != file {
+	if ending := path.Ext(file); slices.Contains(endings, strings.ToLower(ending)) && ending != file {
 		return strings.TrimSuffix(file, ending)
 	}
 	return file

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,6 +36,7 @@ type Catalog struct {
 	kinds  map[schema.GroupKind][]Resource // the preferred version first
 	groups []*restmapper.APIGroupResources
 	silent map[string]bool
+	short  map[string]schema.GroupKind
 }
 
 // discover does not use restmapper.GetAPIGroupResources, which hides the groups
@@ -45,7 +47,7 @@ func discover(ctx context.Context, client discovery.DiscoveryInterface) (*Catalo
 	if err != nil && !partial {
 		return nil, fmt.Errorf("asking the API server what it serves: %w", err)
 	}
-	c := &Catalog{kinds: map[schema.GroupKind][]Resource{}, silent: map[string]bool{}}
+	c := &Catalog{kinds: map[schema.GroupKind][]Resource{}, silent: map[string]bool{}, short: map[string]schema.GroupKind{}}
 	for version := range failed {
 		c.silent[version.Group] = true
 	}
@@ -76,6 +78,9 @@ func (c *Catalog) add(version schema.GroupVersion, resources []metav1.APIResourc
 			continue
 		}
 		kind := schema.GroupKind{Group: version.Group, Kind: r.Kind}
+		for _, name := range r.ShortNames {
+			c.short[name] = cmp.Or(c.short[name], kind)
+		}
 		c.kinds[kind] = append(c.kinds[kind], Resource{
 			GroupVersionResource: version.WithResource(r.Name),
 			Kind:                 kind,
@@ -122,10 +127,10 @@ func (c *Catalog) Silent() []string {
 	return slices.Sorted(maps.Keys(c.silent))
 }
 
-// Resolve returns the kind that a person means by "Deployment", "deployments" or
-// "deployment.apps". The error for an unknown one has the near matches.
+// Resolve returns the kind that a person means by "Deployment", "deployments",
+// "deploy" or "deployment.apps". The error for an unknown one has the near matches.
 func (c *Catalog) Resolve(name string) (schema.GroupKind, error) {
-	if kind := schema.ParseGroupKind(name); c.kinds[kind] != nil {
+	if kind := cmp.Or(c.short[name], schema.ParseGroupKind(name)); c.kinds[kind] != nil {
 		return kind, nil
 	}
 	resource := schema.ParseGroupResource(strings.ToLower(name)).WithVersion("")

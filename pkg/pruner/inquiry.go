@@ -16,11 +16,14 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// holdGuards each return why an object stays for now, or "". An error holds the
+// A holdGuard returns why an object stays for now, or "". An error holds the
 // object too: a guard that cannot tell says no.
-var holdGuards = []func(context.Context, *inquiry, *cluster.Object) (string, error){
-	storesData, occupiedNamespace, instantiatedCRD, usedByPod, ownsClaim,
-}
+type holdGuard func(context.Context, *inquiry, *cluster.Object) (string, error)
+
+var (
+	lossGuards = []holdGuard{storesData, occupiedNamespace, instantiatedCRD, ownsClaim}
+	holdGuards = slices.Concat(lossGuards, []holdGuard{usedByPod})
+)
 
 // inquiry is one sitting of the guards. It asks the cluster each question once.
 type inquiry struct {

@@ -68,13 +68,25 @@ func (q *inquiry) hold(ctx context.Context, object *cluster.Object) string {
 	if object.Annotations[manifest.PruneAnnotation] == manifest.PruneAllow {
 		return ""
 	}
-	for _, guard := range holdGuards {
-		reason, err := guard(ctx, q, object)
-		if err != nil {
-			reason = fmt.Sprintf("cannot be shown safe to delete (%v)", err)
-		}
-		if reason != "" {
-			return fmt.Sprintf("%s: to delete it anyway, annotate it %s=%s", reason, manifest.PruneAnnotation, manifest.PruneAllow)
+	if reason := q.ask(ctx, holdGuards, object); reason != "" {
+		return fmt.Sprintf("%s: to delete it anyway, annotate it %s=%s", reason, manifest.PruneAnnotation, manifest.PruneAllow)
+	}
+	return ""
+}
+
+// Loss says what data, or whose objects, would go with an object, or returns "".
+// It is for a delete that is followed by a create, which brings back neither.
+func Loss(ctx context.Context, lister Lister, object *cluster.Object) string {
+	alone := []Verdict{{Candidate: Candidate{Object: object}, Decision: Doomed}}
+	return newInquiry(&Pruner{Lister: lister}, alone).ask(ctx, lossGuards, object)
+}
+
+func (q *inquiry) ask(ctx context.Context, guards []holdGuard, object *cluster.Object) string {
+	for _, guard := range guards {
+		if reason, err := guard(ctx, q, object); err != nil {
+			return fmt.Sprintf("cannot be shown safe to delete (%v)", err)
+		} else if reason != "" {
+			return reason
 		}
 	}
 	return ""

@@ -53,6 +53,9 @@ func TestD2AFileThatYieldsNothingKeepsItsObjects(t *testing.T) {
 			w.write(file, configMap(name))
 		}
 	}
+	must(t, os.Rename(w.dir+"/alone.yaml", w.dir+"/alone.yam"))
+	w.sync(3).has("notice: alone.yam: skipped")
+	must(t, os.Rename(w.dir+"/alone.yam", w.dir+"/alone.yaml"))
 	w.write(".channeldignore", "many/\n")
 	w.sync(3).has("came from many, which is still there and yields nothing")
 	w.write(".channeldignore", "")
@@ -213,6 +216,8 @@ func TestAChannelFileThatIsEmptiedOrBrokenChangesNothing(t *testing.T) {
 	w.write("channel.yaml", channelFile("name: a, manifest: a/v2.yaml"))
 	w.write("a/v1.yaml", configMap("old"))
 	w.write("a/v2.yaml", configMap("a"))
+	w.sync(0)
+	w.channeld(0, "sync", w.dir+"/channel.yaml")
 	w.sync(0)
 	for _, text := range []string{"", "404: Not Found", "kind: Addons\nspec: [", "kind: Addon\nspec: {addons: []}"} {
 		w.write("channel.yaml", text)

@@ -9,7 +9,7 @@ import (
 	"testing"
 )
 
-var outcomeLine = regexp.MustCompile(`(?m)^(created|adopted|updated|repaired|recreated|deleted|held|kept): \S+ \S+`)
+var outcomeLine = regexp.MustCompile(`(?m)\b(created|adopted|updated|repaired|recreated|deleted|held|kept): \S+ \S+`)
 
 func (o output) outcomes() string {
 	return strings.Join(slices.Sorted(slices.Values(outcomeLine.FindAllString(o.stdout, -1))), "\n")

@@ -5,6 +5,7 @@ import (
 	"os/exec"
 	"syscall"
 	"testing"
+	"time"
 )
 
 func TestSignalsReachTheDaemonAsTheFirstProcessOfAContainer(t *testing.T) {
@@ -24,4 +25,19 @@ func TestSignalsReachTheDaemonAsTheFirstProcessOfAContainer(t *testing.T) {
 	d.awaitLog(passFinished)
 	d.resync()
 	d.stop()
+}
+
+func TestD5AWriterThatPausesWithTheFileOpenCostsNoObject(t *testing.T) {
+	w := newWorld(t)
+	w.write("a.yaml", configMap("a"), configMap("b"))
+	w.sync(0)
+	file, err := os.Create(w.dir + "/a.yaml")
+	must(t, err)
+	_, err = file.WriteString(configMap("a"))
+	must(t, err)
+	longAgo := time.Now().Add(-time.Minute)
+	must(t, os.Chtimes(file.Name(), longAgo, longAgo))
+	w.sync(1, "--timeout", "1s").has("a.yaml is no longer open for writing")
+	must(t, file.Close())
+	w.sync(0).has("1 deleted")
 }
