@@ -10,7 +10,7 @@ RACE := $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v "$$(go env CC)" 
 # Most tests wait for a server, so more of them run at once than there are cores.
 GOTEST := go test -count=1 -parallel 8
 
-.PHONY: build control-plane demo test soak lint reference bench image dist clean
+.PHONY: build control-plane demo test fuzz soak long-tests lint reference bench image dist clean
 
 build:
 	go build $(TAGS) -ldflags '-X main.version=$(VERSION)' -o bin/channeld ./cmd/channeld
@@ -24,9 +24,13 @@ demo: build control-plane
 test: control-plane
 	$(GOTEST) $(RACE) -timeout 40m ./...
 
-soak: control-plane
+fuzz:
 	hack/fuzz.sh 30s
-	$(GOTEST) -timeout 3h -v ./test/e2e -run 'Soak|Model|Nth|Idle' -soak
+
+soak: fuzz long-tests
+
+long-tests: control-plane
+	$(GOTEST) -timeout 3h -v ./test/e2e -run 'Soak|Model|Nth|Corpus' -soak
 
 lint: $(LINTER)
 	$(LINTER) run ./...

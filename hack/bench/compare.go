@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log"
@@ -39,7 +40,7 @@ func medianOf(samples []sample) sample {
 // compare lets the tools take turns, so that a slow spell of the machine hits them alike.
 func compare(ctx context.Context, w workload) comparison {
 	samples := map[cell][]sample{}
-	for run := range *runs {
+	for run := range cmp.Or(w.runs, *runs) {
 		for _, t := range tools {
 			if !slices.Contains(strings.Split(*only, ","), t.name) {
 				continue
@@ -47,6 +48,9 @@ func compare(ctx context.Context, w workload) comparison {
 			log.Printf("%s, run %d: %s", w.title, run+1, t.title)
 			withRig(ctx, w.latency, func(r *rig) {
 				for step, tree := range w.trees {
+					if run > 0 && t.name == "kubectl" && outclassed(samples, step) {
+						continue
+					}
 					if action := t.prepare(ctx, r, tree, step); action != nil {
 						samples[cell{t.name, step}] = append(samples[cell{t.name, step}], r.measure(action))
 						r.verify(ctx, w, step)
@@ -61,6 +65,13 @@ func compare(ctx context.Context, w workload) comparison {
 	}
 	c.print()
 	return c
+}
+
+// outclassed reports whether kubectl took so long over a step after the install
+// that repeating it could not make it the fastest peer.
+func outclassed(samples map[cell][]sample, step int) bool {
+	own, other := samples[cell{"kubectl", step}], samples[cell{"flux", step}]
+	return step > 0 && len(own) > 0 && len(other) > 0 && own[0].took > max(10*time.Second, other[0].took*3/2)
 }
 
 // verify checks that the cluster has what the step declares, and none of what it dropped.

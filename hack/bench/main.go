@@ -16,10 +16,11 @@ import (
 )
 
 var (
-	runs  = flag.Int("runs", 3, "how often to repeat each measurement")
-	parts = flag.String("parts", "100,1000,10000,real,remote,daemon,wide", "what to measure")
-	only  = flag.String("tools", "channeld,kubectl,flux,bare", "what to compare")
-	plot  = flag.String("plot", "", "an SVG `file` to draw the comparison in")
+	runs      = flag.Int("runs", 3, "how often to repeat each measurement")
+	largeRuns = flag.Int("large-runs", 1, "the same at 10,000 objects, where one run takes minutes")
+	parts     = flag.String("parts", "100,1000,10000,real,remote,daemon,wide", "what to measure")
+	only      = flag.String("tools", "channeld,kubectl,flux,bare", "what to compare")
+	plot      = flag.String("plot", "", "an SVG `file` to draw the comparison in")
 )
 
 func main() {

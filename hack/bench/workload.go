@@ -126,6 +126,8 @@ type workload struct {
 	title   string
 	trees   []string
 	latency time.Duration
+	// runs, if set, replaces the flag.
+	runs int
 	// changed is a ConfigMap whose value is "one" at first and "two" after the change.
 	changed manifest.ID
 }
@@ -134,6 +136,10 @@ func workloadFor(ctx context.Context, part, dir string) (workload, bool) {
 	switch part {
 	case "real":
 		return realAddons(ctx, dir)
+	case "10000":
+		w := generated(dir, 10_000)
+		w.runs = *largeRuns
+		return w, true
 	case "remote":
 		w := generated(dir, 1000)
 		w.title, w.latency = w.title+", 20 ms away", 20*time.Millisecond

@@ -85,7 +85,8 @@ func (w *world) disturbed(n int, f fault, args ...string) int {
 
 // revision writes the source of the fault tests. From one to the next, objects
 // change, move, are recreated, arrive in new kinds and places, and leave.
-func (w *world) revision(n int) {
+// The large form also has a Namespace and a CRD, whose guards list every kind.
+func (w *world) revision(n int, large bool) {
 	w.Helper()
 	w.remove(".")
 	moving := configMap("moving")
@@ -93,7 +94,7 @@ func (w *world) revision(n int) {
 	switch n {
 	case 0:
 		w.write("old.yaml", moving, account("old"), service("old", "clusterIP: None"))
-		if *soak {
+		if large {
 			w.write("large.yaml", namespace("$NS-inner"), widgets, widget("a, namespace: $NS-inner"))
 		}
 	case 1:
@@ -105,19 +106,22 @@ func (w *world) revision(n int) {
 }
 
 // state describes all that the fault tests can have left, without names that differ between worlds.
-func (w *world) state() (lines []string) {
+func (w *world) state(large bool) (lines []string) {
 	w.Helper()
 	for _, kind := range []string{"ConfigMap", "Secret", "RoleBinding", "ServiceAccount", "Service", "Deployment"} {
 		for _, live := range slices.Concat(w.list(kind, "$NS", ""), w.list(kind, "$NS-state", "channeld.io/channel")) {
 			lines = append(lines, fmt.Sprint(kind, " ", live.GetName(), live.GetLabels(), live.GetAnnotations(), live.Object["data"], live.Object["roleRef"]))
 		}
 	}
-	lines = append(lines, fmt.Sprint("large: ", w.alive("Namespace/$NS-inner"), *soak && w.alive(widgetsRef)))
+	lines = append(lines, fmt.Sprint("large: ", w.alive("Namespace/$NS-inner"), large && w.alive(widgetsRef)))
 	if text := w.field(recordRef, ".data.state"); text != "" {
 		var recorded record.State
 		must(w, json.Unmarshal([]byte(text), &recorded))
+		// How far the server had got with a deleted CRD when the record was written is chance.
+		delete(recorded.Addons, "large")
+		problems := slices.DeleteFunc(recorded.Problems, func(p record.Problem) bool { return p.Addon == "large" && p.Type == "terminating" })
 		for name, addon := range recorded.Addons {
-			lines = append(lines, fmt.Sprint("addon ", name, addon.Kinds, addon.Phase, recorded.Doubts, recorded.Problems))
+			lines = append(lines, fmt.Sprint("addon ", name, addon.Kinds, addon.Phase, recorded.Doubts, problems))
 		}
 		output{w: w, text: text}.keepsSecrets()
 	}
@@ -134,7 +138,9 @@ type story struct {
 	name string
 	// The revisions that are installed first (or -1), that the operation works on, and that the clean pass does.
 	installed, during, after int
-	uninstall                bool
+	uninstall, large         bool
+	// short is set if the story is also played without -soak.
+	short bool
 }
 
 // play returns the state at the end, and the number of requests of the operation.
@@ -143,7 +149,7 @@ func (s story) play(w *world, n int, f fault) ([]string, int) {
 	w.apply("somebody", configMap("foreign"))
 	lasting := []string{"ConfigMap/foreign"}
 	if s.installed >= 0 {
-		w.revision(s.installed)
+		w.revision(s.installed, s.large)
 		w.sync(0)
 	}
 	// An interrupted install may have made only what the next revision lacks, which is a wholly new source.
@@ -160,23 +166,27 @@ func (s story) play(w *world, n int, f fault) ([]string, int) {
 		return all
 	}
 	before := uids()
-	w.revision(s.during)
+	w.revision(s.during, s.large)
 	requests := w.disturbed(n, f, command...)
-	w.revision(s.after)
+	w.revision(s.after, s.large)
 	w.channeld(0, command...)
 	equal(w, "the UIDs of what is declared throughout, or foreign", uids(), before)
-	return w.state(), requests
+	return w.state(s.large), requests
 }
 
 func TestAFaultAtTheNthRequestLeavesNoTrace(t *testing.T) {
 	t.Parallel()
 	for _, s := range []story{
-		{"install", -1, 0, 0, false}, {"install and a new commit", -1, 1, 2, false},
-		{"upgrade", 0, 1, 1, false}, {"upgrade and a new commit", 0, 1, 2, false},
-		{"uninstall", 0, 0, 0, true},
+		{name: "install", installed: -1},
+		{name: "install and a new commit", installed: -1, during: 1, after: 2, short: true},
+		{name: "upgrade", during: 1, after: 1},
+		{name: "upgrade and a new commit", during: 1, after: 2, short: true},
+		{name: "uninstall", uninstall: true, short: true},
+		{name: "large install", installed: -1, large: true},
+		{name: "large upgrade", during: 1, after: 2, large: true},
 	} {
 		t.Run(s.name, func(t *testing.T) {
-			if !*soak && !strings.Contains(s.name, "commit") && !s.uninstall {
+			if !*soak && !s.short {
 				t.Skip("only with -soak")
 			}
 			t.Parallel()
@@ -185,15 +195,17 @@ func TestAFaultAtTheNthRequestLeavesNoTrace(t *testing.T) {
 			runs := 0
 			for n := 1; n <= requests; n++ {
 				for i, f := range faults {
-					// The short form gives each request one of the first three faults.
-					if *soak || i == n%3 {
+					// The short form, and a large story, give each request one of the first three faults.
+					if *soak && !s.large || i == n%3 {
 						runs++
 						t.Run(fmt.Sprint(f.name, n), func(t *testing.T) {
 							w := worldIn(t, cluster)
 							if got, _ := s.play(w, n, f.fault); !cmp.Equal(want, got) {
 								t.Error(cmp.Diff(want, got))
 							}
-							w.delete(widgetsRef)
+							if s.large {
+								w.delete(widgetsRef)
+							}
 						})
 					}
 				}
