@@ -35,6 +35,7 @@ func TestCorpusEachAddonInstallsOnAFreshClusterAndThenRests(t *testing.T) {
 	if !*soak {
 		t.Skip("only with -soak: the short form installs them together")
 	}
+	t.Parallel()
 	for _, source := range slices.Concat(corpus.Glob(t, "kops/*"), corpus.Glob(t, "plain/*")) {
 		t.Run(filepath.Base(source), func(t *testing.T) {
 			w := newWorldAlone(t, testcluster.Options{})
@@ -66,6 +67,7 @@ func TestCorpusUpgradesPruneExactlyWhatLeft(t *testing.T) {
 }
 
 func TestCorpusKOpsChannelsAreTakenOverInPlace(t *testing.T) {
+	t.Parallel()
 	for i, dir := range corpus.Glob(t, "kops/*") {
 		for j, from := range []string{"a directory", "a URL"} {
 			t.Run(filepath.Base(dir)+" from "+from, func(t *testing.T) {
