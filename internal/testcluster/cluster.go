@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -39,6 +40,8 @@ type Cluster struct {
 	dir         string
 	plane       envtest.ControlPlane
 	controllers *exec.Cmd
+	// signing guards envtest's authority, which is not safe for concurrent use.
+	signing sync.Mutex
 }
 
 // Start returns once the API server is ready.
@@ -93,6 +96,8 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 
 // AddUser returns the configuration, and a kubeconfig file, of a new user.
 func (c *Cluster) AddUser(name string, groups ...string) (*rest.Config, string, error) {
+	c.signing.Lock()
+	defer c.signing.Unlock()
 	user, err := c.plane.AddUser(envtest.User{Name: name, Groups: groups}, &rest.Config{QPS: -1, WarningHandler: rest.NoWarnings{}})
 	if err != nil {
 		return nil, "", err

@@ -190,27 +190,33 @@ func TestAFaultAtTheNthRequestLeavesNoTrace(t *testing.T) {
 				t.Skip("only with -soak")
 			}
 			t.Parallel()
-			cluster := ownCluster(t, testcluster.Options{})
-			want, requests := s.play(worldIn(t, cluster), 0, nil)
-			runs := 0
-			for n := 1; n <= requests; n++ {
-				for i, f := range faults {
-					// The short form, and a large story, give each request one of the first three faults.
-					if *soak && !s.large || i == n%3 {
-						runs++
-						t.Run(fmt.Sprint(f.name, n), func(t *testing.T) {
-							w := worldIn(t, cluster)
-							if got, _ := s.play(w, n, f.fault); !cmp.Equal(want, got) {
-								t.Error(cmp.Diff(want, got))
-							}
-							if s.large {
-								w.delete(widgetsRef)
-							}
-						})
-					}
-				}
-			}
-			t.Logf("%d requests, %d disturbed runs", requests, runs)
+			s.playWithFaults(t)
 		})
 	}
+}
+
+func (s story) playWithFaults(t *testing.T) {
+	cluster := ownCluster(t, testcluster.Options{})
+	want, requests := s.play(worldIn(t, cluster), 0, nil)
+	runs := 0
+	for n := 1; n <= requests; n++ {
+		met := faults
+		// The short form, and a large story, give each request one of the first three faults.
+		if !*soak || s.large {
+			met = faults[n%3 : n%3+1]
+		}
+		for _, f := range met {
+			runs++
+			t.Run(fmt.Sprint(f.name, n), func(t *testing.T) {
+				w := worldIn(t, cluster)
+				if got, _ := s.play(w, n, f.fault); !cmp.Equal(want, got) {
+					t.Error(cmp.Diff(want, got))
+				}
+				if s.large {
+					w.delete(widgetsRef)
+				}
+			})
+		}
+	}
+	t.Logf("%d requests, %d disturbed runs", requests, runs)
 }
