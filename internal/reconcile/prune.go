@@ -46,7 +46,10 @@ func (p *pass) prune(ctx context.Context, plan *Plan) {
 	if key != memory.judgedFor || memory.judgement.has(pruner.Doomed) && !due.After(p.now) {
 		memory.judgedFor, memory.judgement = key, p.judge(ctx, plan.candidates, reasons)
 	}
+	// What waits for a resource that is already terminating is held, not pending.
 	j := memory.judgement
+	j.verdicts = slices.Clone(j.verdicts)
+	pruner.DeferForOperators(j.verdicts, p.urgent)
 
 	pending := ""
 	switch {

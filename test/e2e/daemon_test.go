@@ -63,11 +63,11 @@ func TestR7AConfigMapVolumeIsReadOnceAndEverySwapIsNoticed(t *testing.T) {
 }
 
 // serve publishes the world's directory over HTTP. While the returned value is
-// set, it answers in the server's place.
+// set, it answers in the server's place for the files at the top.
 func (w *world) serve() (string, *atomic.Pointer[http.HandlerFunc]) {
 	var fault atomic.Pointer[http.HandlerFunc]
 	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
-		if handler := fault.Load(); handler != nil {
+		if handler := fault.Load(); handler != nil && strings.Count(r.URL.Path, "/") == 1 {
 			(*handler)(rw, r)
 		} else {
 			http.FileServer(http.Dir(w.dir)).ServeHTTP(rw, r)
@@ -114,6 +114,10 @@ func TestR12AURLThatFailsLeavesTheLastGoodState(t *testing.T) {
 	w.awaitField("ConfigMap/a", ".data.a", "ours")
 	fault.Store(nil)
 	close(release)
+
+	w.remove("a")
+	w.awaitStatus("a/v1.yaml: the server answered 404")
+	w.present("ConfigMap/a")
 
 	// R8: the manifest changes and its entry does not.
 	w.write("a/v1.yaml", anchor, configMap("b"))
