@@ -178,12 +178,12 @@ func TestASourceThatDiffersAtEveryLookIsNotChased(t *testing.T) {
 	w := newWorld(t)
 	w.write("a.yaml", anchor, configMap("leaving"))
 	base, fault := w.serve()
-	w.channeld(0, "sync", base+"/a.yaml")
+	w.channeld(0, "sync", base+"/a.yaml", "--channel", "$NS")
 	var looks atomic.Int64
 	fault.Store(new(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
 		fmt.Fprint(rw, configMap("anchor", fmt.Sprintf("data: {look: l%d}", looks.Add(1))))
 	})))
-	w.channeld(1, "sync", base+"/a.yaml", "--timeout", "2s").has("once two looks at the source agree")
+	w.channeld(1, "sync", base+"/a.yaml", "--channel", "$NS", "--timeout", "2s").has("once two looks at the source agree")
 	if w.present("ConfigMap/leaving"); looks.Load() > 10 {
 		t.Fatalf("%d looks", looks.Load())
 	}
