@@ -69,8 +69,10 @@ func InheritDisabled(controls record.Controls, desired *plan.Desired, own []*liv
 // trial says why an object stays that a rollback would need again, or returns "". No approval lifts it.
 func trial(f *Facts, c pruner.Candidate) string {
 	addon, r := f.Desired.Addons[c.Addon()], cmp.Or(f.State.Addons[c.Addon()], &record.Addon{}).Rollback
+	// A rollback that has only been decided is not in the desired state yet, and needs the leftovers most of all.
+	restored := f.Desired.StandIns[c.Addon()].Back != nil
 	// A Service must make way for one that takes its address.
-	if addon == nil || r == nil || r.IsBack() || len(r.Good) == 0 || r.Good[0].Content == addon.Content || f.Displaced.Has(c.UID) {
+	if addon == nil || r == nil || restored || len(r.Good) == 0 || r.Good[0].Content == addon.Content || f.Displaced.Has(c.UID) {
 		return ""
 	}
 	return fmt.Sprintf("stays for a rollback until its addon has been healthy for %s", r.After)

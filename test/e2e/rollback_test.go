@@ -157,6 +157,17 @@ func TestSyncRollsBackAndExitsWithOneAndRetryAppliesWhatDiffShows(t *testing.T) 
 	equal(t, "the kept contents", len(w.keptSecrets()), 0)
 }
 
+func TestARollbackKeepsTheObjectsThatWereHeldForIt(t *testing.T) {
+	w := newWorld(t).withPods()
+	w.write("app.yaml", workload("Deployment", "app", "works", ""), secret("tls"), service("old", "clusterIP: None"))
+	w.syncUntilGood()
+	before := w.uid("Secret/tls") + w.uid("Service/old")
+
+	w.write("app.yaml", workload("Deployment", "app", "crashes", ""))
+	w.sync(1, quickTrial).has("rolled-back: addon app").lacks("deleted")
+	equal(t, "the UIDs of what was pending", w.uid("Secret/tls")+w.uid("Service/old"), before)
+}
+
 func TestNoChangeOfAnAddonIsAppliedIfOneIsInvalid(t *testing.T) {
 	w := newWorld(t).withPods()
 	w.write("app.yaml", configMap("a", "data: {a: one}"), configMap("old"), job("", "works:1"))
