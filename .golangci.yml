@@ -23,23 +23,23 @@ linters:
           files: ["**/pkg/**", "!$test"]
           list-mode: lax
           allow:
-          - channeld.io/channeld/internal/errlist
-          - channeld.io/channeld/internal/parallel
-          - channeld.io/channeld/internal/substitute
-          - channeld.io/channeld/internal/suggest
-          - channeld.io/channeld/internal/untyped
+          - channeld.io/channeld/internal/base/errlist
+          - channeld.io/channeld/internal/base/parallel
+          - channeld.io/channeld/internal/render/variables/substitute
+          - channeld.io/channeld/internal/base/suggest
+          - channeld.io/channeld/internal/base/untyped
           deny:
           - {pkg: channeld.io/channeld/internal, desc: pkg imports only the helpers above from internal}
         decisions-make-no-request:
-          files: ["**/internal/plan/**", "**/internal/brakes/**", "**/internal/result/**", "**/internal/rollback/**"]
+          files: ["**/internal/reconcile/plan/**", "**/internal/reconcile/brakes/**", "**/internal/reconcile/result/**", "**/internal/reconcile/rollback/**"]
           deny:
           - {pkg: context, desc: decisions are pure functions}
           - {pkg: k8s.io/client-go, desc: decisions are pure functions}
           - {pkg: net/http, desc: decisions are pure functions}
         real-servers-only:
           deny:
-          - {pkg: k8s.io/client-go/kubernetes/fake, desc: test against internal/testcluster}
-          - {pkg: k8s.io/client-go/dynamic/fake, desc: test against internal/testcluster}
+          - {pkg: k8s.io/client-go/kubernetes/fake, desc: test against internal/testing/testcluster}
+          - {pkg: k8s.io/client-go/dynamic/fake, desc: test against internal/testing/testcluster}
     forbidigo:
       forbid:
       - {pattern: '^time\.(Now|Since|Until|After|AfterFunc|Sleep)$', msg: decisions are told the time}

@@ -15,9 +15,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/transport"
 
-	"channeld.io/channeld/internal/applier"
+	"channeld.io/channeld/internal/base/printable"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/printable"
+	"channeld.io/channeld/internal/reconcile/applier"
 	"channeld.io/channeld/internal/record"
 )
 

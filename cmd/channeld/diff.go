@@ -11,12 +11,12 @@ import (
 
 	"channeld.io/channeld/internal/daemon"
 	"channeld.io/channeld/internal/reconcile"
+	"channeld.io/channeld/internal/reconcile/applier/schemas"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/release"
-	"channeld.io/channeld/internal/result"
-	"channeld.io/channeld/internal/review"
-	"channeld.io/channeld/internal/revision"
-	"channeld.io/channeld/internal/schemas"
+	"channeld.io/channeld/internal/render/helm"
+	"channeld.io/channeld/internal/report/review"
+	"channeld.io/channeld/internal/source/revision"
 	"channeld.io/channeld/pkg/address"
 	"channeld.io/channeld/pkg/channel"
 )
@@ -105,7 +105,7 @@ func (a *app) compareWithCluster(ctx context.Context, t *target, d diffFlags, lo
 func (a *app) compareWithBase(ctx context.Context, t *target, d diffFlags, location string) (r *result.Result, base string, err error) {
 	// Both have the same random values, and one name, so that only what is written differs.
 	options := t.loadOptions
-	options.Draws = &release.SharedDraws{}
+	options.Draws = &helm.SharedDraws{}
 	t.latest, err = a.loadAlone(ctx, location, withTokenFor(location, location, d.base, options), &t.variables)
 	if err != nil {
 		return nil, "", err

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"channeld.io/channeld/internal/finalizers"
-	"channeld.io/channeld/internal/parallel"
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/reconcile/uninstall/finalizers"
 	"channeld.io/channeld/pkg/cluster"
 )
 

@@ -16,11 +16,11 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"channeld.io/channeld/internal/fleet"
+	"channeld.io/channeld/internal/base/printable"
+	"channeld.io/channeld/internal/base/suggest"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/printable"
-	"channeld.io/channeld/internal/status"
-	"channeld.io/channeld/internal/suggest"
+	"channeld.io/channeld/internal/report/fleet"
+	"channeld.io/channeld/internal/report/status"
 )
 
 // fleetFlags choose the contexts of a kubeconfig.

@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"channeld.io/channeld/internal/printable"
+	"channeld.io/channeld/internal/base/printable"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/status"
+	"channeld.io/channeld/internal/report/status"
 )
 
 func (a *app) historyCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/printable"
+	"channeld.io/channeld/internal/base/printable"
 )
 
 // maxVerbosity stays below the levels at which client-go logs bodies, and so Secrets.

@@ -9,9 +9,9 @@ import (
 	"os/signal"
 	"syscall"
 
-	"channeld.io/channeld/internal/errlist"
-	"channeld.io/channeld/internal/helm"
-	"channeld.io/channeld/internal/printable"
+	"channeld.io/channeld/internal/base/errlist"
+	"channeld.io/channeld/internal/base/printable"
+	"channeld.io/channeld/internal/render/helm/engine"
 )
 
 // The exit codes. Those of diff are kubectl diff's.
@@ -46,7 +46,7 @@ func usage(format string, args ...any) error {
 }
 
 func main() {
-	helm.ServeIfChild()
+	engine.ServeIfChild()
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM, syscall.SIGINT)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	command, err := newRoot().ExecuteContextC(ctx)

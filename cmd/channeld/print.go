@@ -11,9 +11,9 @@ import (
 
 	"golang.org/x/term"
 
-	"channeld.io/channeld/internal/printable"
+	"channeld.io/channeld/internal/base/printable"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
 )
 
 // colour is the parameter of an ANSI escape.

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/reconcile/result"
 )
 
 const (

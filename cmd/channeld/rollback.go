@@ -10,15 +10,15 @@ import (
 	"github.com/spf13/cobra"
 
 	"channeld.io/channeld/internal/daemon"
-	"channeld.io/channeld/internal/kept"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/plan"
 	"channeld.io/channeld/internal/reconcile"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/reconcile/rollback/kept"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/release"
-	"channeld.io/channeld/internal/result"
-	"channeld.io/channeld/internal/revision"
+	"channeld.io/channeld/internal/render/helm"
 	"channeld.io/channeld/internal/source"
+	"channeld.io/channeld/internal/source/revision"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -93,7 +93,7 @@ func (a *app) rollBack(ctx context.Context, store *record.Store, state *record.S
 		Named:          true,
 		StateNamespace: store.Namespace,
 		Variables:      state.Variables,
-		Rendering:      &release.Cluster{Reader: &live.Reader{Connection: store.Connection}, Record: &release.Record{}},
+		Rendering:      &helm.Cluster{Reader: &live.Reader{Connection: store.Connection}, Record: &helm.Record{}},
 		PruneLimit:     defaultPruneLimit,
 		Watch:          true,
 		DiagnoseAfter:  diagnoseAfter,

@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"channeld.io/channeld/internal/hangup"
+	"channeld.io/channeld/internal/daemon/hangup"
 	"channeld.io/channeld/internal/record"
 )
 

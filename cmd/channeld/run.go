@@ -13,10 +13,10 @@ import (
 	"k8s.io/klog/v2"
 
 	"channeld.io/channeld/internal/daemon"
-	"channeld.io/channeld/internal/hangup"
-	"channeld.io/channeld/internal/notify"
-	"channeld.io/channeld/internal/remote"
-	"channeld.io/channeld/internal/webhook"
+	"channeld.io/channeld/internal/daemon/hangup"
+	"channeld.io/channeld/internal/daemon/webhook"
+	"channeld.io/channeld/internal/report/notify"
+	"channeld.io/channeld/internal/source/fetch"
 )
 
 func (a *app) runCommand() *cobra.Command {
@@ -45,7 +45,7 @@ It serves /healthz, /readyz and /metrics.`,
 			}
 			d := &daemon.Daemon{Connection: t.connection, Follower: follower, Options: t.options, Interval: interval, Metrics: metrics, Hangups: hangup.Signals()}
 			if receiver.URLFile != "" {
-				receiver.Client, err = remote.NewDirectClient(t.loadOptions.Source.Options)
+				receiver.Client, err = fetch.NewDirectClient(t.loadOptions.Source.Options)
 				if err := cmp.Or(err, receiver.Check()); err != nil {
 					return usage("--notify-url-file: %w", err)
 				}

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/cobra"
 	k8sduration "k8s.io/apimachinery/pkg/util/duration"
 
-	"channeld.io/channeld/internal/printable"
+	"channeld.io/channeld/internal/base/printable"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
-	"channeld.io/channeld/internal/status"
+	"channeld.io/channeld/internal/report/status"
 )
 
 type statusFlags struct {

@@ -11,9 +11,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"channeld.io/channeld/internal/daemon"
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
 	"channeld.io/channeld/pkg/channel"
 )
 

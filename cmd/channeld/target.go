@@ -12,10 +12,10 @@ import (
 	"channeld.io/channeld/internal/daemon"
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/reconcile"
-	"channeld.io/channeld/internal/release"
-	"channeld.io/channeld/internal/result"
-	"channeld.io/channeld/internal/revision"
+	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/render/helm"
 	"channeld.io/channeld/internal/source"
+	"channeld.io/channeld/internal/source/revision"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -82,9 +82,9 @@ func (t *target) connect(a *app, wrappers ...transport.WrapperFunc) (err error) 
 	}
 	t.connection.WithoutSecrets = t.loadOptions.SkipSecrets
 	muteKustomize()
-	t.options.Rendering = &release.Cluster{
+	t.options.Rendering = &helm.Cluster{
 		Reader: &live.Reader{Connection: t.connection},
-		Record: &release.Record{Connection: t.connection, StateNamespace: a.stateNamespace, Channel: a.channel, Namespace: t.options.Namespace},
+		Record: &helm.Record{Connection: t.connection, StateNamespace: a.stateNamespace, Channel: a.channel, Namespace: t.options.Namespace},
 	}
 	t.loadOptions.Cluster = t.options.Rendering
 	return nil

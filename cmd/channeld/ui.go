@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/ui"
+	"channeld.io/channeld/internal/report/ui"
 	"channeld.io/channeld/pkg/address"
 )
 

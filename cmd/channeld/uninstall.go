@@ -9,9 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"channeld.io/channeld/internal/daemon"
+	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/reconcile/uninstall"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
-	"channeld.io/channeld/internal/uninstall"
 )
 
 func (a *app) uninstallCommand() *cobra.Command {

@@ -10,10 +10,10 @@ import (
 	"github.com/spf13/cobra"
 	utilversion "k8s.io/apimachinery/pkg/util/version"
 
-	"channeld.io/channeld/internal/diff"
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/revision"
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/report/diff"
 	"channeld.io/channeld/internal/source"
+	"channeld.io/channeld/internal/source/revision"
 	"channeld.io/channeld/pkg/channel"
 )
 

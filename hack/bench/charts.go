@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
-	"channeld.io/channeld/internal/corpus"
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/corpus"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 // measureCharts times real charts as one channel, beside helm on each in turn.

@@ -18,8 +18,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 const (

@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 const (

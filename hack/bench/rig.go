@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"testing"
 
-	"channeld.io/channeld/internal/testremote"
+	"channeld.io/channeld/internal/testing/testremote"
 )
 
 // schemes times an unchanged sync, which fetches everything, from each kind of server.

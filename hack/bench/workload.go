@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"channeld.io/channeld/internal/corpus"
+	"channeld.io/channeld/internal/testing/corpus"
 	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/manifest"
 )

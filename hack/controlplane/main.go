@@ -8,7 +8,7 @@ import (
 	"log"
 	"path/filepath"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 func main() {

@@ -12,7 +12,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 func main() {

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 	"syscall"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 // scene is one step of the story.

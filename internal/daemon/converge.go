@@ -5,10 +5,10 @@ import (
 	"errors"
 	"time"
 
-	"channeld.io/channeld/internal/backoff"
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/plan"
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/base/backoff"
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 )
 
 const (

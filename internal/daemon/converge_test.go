@@ -5,9 +5,9 @@ import (
 	"testing"
 	"time"
 
-	"channeld.io/channeld/internal/backoff"
-	"channeld.io/channeld/internal/plan"
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/base/backoff"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 )
 
 func TestWhenACommandRunsAnotherPass(t *testing.T) {

@@ -11,13 +11,13 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/backoff"
+	"channeld.io/channeld/internal/base/backoff"
+	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/notify"
-	"channeld.io/channeld/internal/parallel"
 	"channeld.io/channeld/internal/reconcile"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/report/notify"
 	"channeld.io/channeld/internal/source"
 )
 

@@ -8,10 +8,10 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/backoff"
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/revision"
+	"channeld.io/channeld/internal/base/backoff"
+	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/internal/source"
+	"channeld.io/channeld/internal/source/revision"
 )
 
 // loadPatience is how long a revision waits for one URL, build or decryption. After

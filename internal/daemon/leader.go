@@ -6,9 +6,9 @@ import (
 	"sync"
 	"time"
 
-	"channeld.io/channeld/internal/parallel"
+	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/internal/reconcile"
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/source"
 )
 

@@ -5,7 +5,7 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/reconcile/result"
 )
 
 // reporter logs what is new in each result.

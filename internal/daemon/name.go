@@ -9,7 +9,7 @@ import (
 
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/revision"
+	"channeld.io/channeld/internal/source/revision"
 )
 
 // ChannelName returns the name of a source's channel where the user gave none:

@@ -7,8 +7,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"channeld.io/channeld/internal/backoff"
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/base/backoff"
+	"channeld.io/channeld/internal/reconcile/result"
 )
 
 const (

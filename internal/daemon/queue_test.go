@@ -8,8 +8,8 @@ import (
 	"testing"
 	"time"
 
-	"channeld.io/channeld/internal/backoff"
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/base/backoff"
+	"channeld.io/channeld/internal/reconcile/result"
 )
 
 // clocked is a queue with a clock that only the test moves.

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 
-	"channeld.io/channeld/internal/untyped"
+	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"time"
 
-	"channeld.io/channeld/internal/backoff"
+	"channeld.io/channeld/internal/base/backoff"
 )
 
 const (

@@ -10,12 +10,12 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"channeld.io/channeld/internal/applier"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/plan"
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/reconcile/applier"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/render/variables/substitute"
 	"channeld.io/channeld/internal/source"
-	"channeld.io/channeld/internal/substitute"
 	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/cluster"
 )

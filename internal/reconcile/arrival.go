@@ -9,12 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"channeld.io/channeld/internal/brakes"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/brakes"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
-	"channeld.io/channeld/internal/revision"
+	"channeld.io/channeld/internal/source/revision"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )

@@ -7,10 +7,10 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"channeld.io/channeld/internal/applier"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/plan"
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/reconcile/applier"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/pkg/manifest"
 )
 

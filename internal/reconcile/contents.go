@@ -7,9 +7,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/kept"
+	"channeld.io/channeld/internal/reconcile/rollback"
+	"channeld.io/channeld/internal/reconcile/rollback/kept"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/rollback"
 )
 
 // contents are the kept contents of a channel's addons.

@@ -5,11 +5,11 @@ import (
 
 	"k8s.io/klog/v2"
 
+	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/internal/health"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/plan"
-	"channeld.io/channeld/internal/rollback"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/rollback"
 	"channeld.io/channeld/pkg/manifest"
 )
 

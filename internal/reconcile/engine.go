@@ -3,11 +3,11 @@ package reconcile
 import (
 	"time"
 
-	"channeld.io/channeld/internal/kept"
 	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/reconcile/rollback/kept"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/release"
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/render/helm"
 )
 
 // Mode is whether an engine changes the cluster.
@@ -36,7 +36,7 @@ type Options struct {
 	Variables   []string
 	NoVariables bool
 	// Rendering is the cluster as charts see it.
-	Rendering *release.Cluster
+	Rendering *helm.Cluster
 
 	// Adopt takes objects from other channels, Helm releases and Argo CD applications.
 	Adopt bool

@@ -7,9 +7,9 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
 	"channeld.io/channeld/pkg/manifest"
 )
 

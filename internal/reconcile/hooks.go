@@ -6,11 +6,11 @@ import (
 	"maps"
 	"strings"
 
-	"channeld.io/channeld/internal/hooks"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/hooks"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
 	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/pruner"
 )

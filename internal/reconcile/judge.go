@@ -8,8 +8,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"channeld.io/channeld/internal/brakes"
 	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/reconcile/brakes"
 	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/pruner"
 )

@@ -6,9 +6,9 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"channeld.io/channeld/internal/kops"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/kops"
+	"channeld.io/channeld/internal/reconcile/plan"
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"

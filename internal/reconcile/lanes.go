@@ -7,7 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"channeld.io/channeld/internal/parallel"
+	"channeld.io/channeld/internal/base/parallel"
 )
 
 const (

@@ -11,14 +11,14 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/brakes"
-	"channeld.io/channeld/internal/errlist"
-	"channeld.io/channeld/internal/kops"
+	"channeld.io/channeld/internal/base/errlist"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/brakes"
+	"channeld.io/channeld/internal/reconcile/kops"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
-	"channeld.io/channeld/internal/revision"
+	"channeld.io/channeld/internal/source/revision"
 	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/cluster"
 )

@@ -12,10 +12,10 @@ import (
 	"sync"
 	"time"
 
-	"channeld.io/channeld/internal/brakes"
-	"channeld.io/channeld/internal/plan"
-	"channeld.io/channeld/internal/result"
-	"channeld.io/channeld/internal/revision"
+	"channeld.io/channeld/internal/reconcile/brakes"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/source/revision"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -13,11 +13,11 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/brakes"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/brakes"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/pruner"
 )

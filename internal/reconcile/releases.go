@@ -5,9 +5,9 @@ import (
 	"maps"
 	"slices"
 
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -6,8 +6,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"channeld.io/channeld/internal/plan"
-	"channeld.io/channeld/internal/result"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
 )
 
 // report returns the result of a pass, and enters its problems in the ledger.

@@ -12,12 +12,12 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/kept"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/rollback"
+	"channeld.io/channeld/internal/reconcile/rollback/kept"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/revision"
-	"channeld.io/channeld/internal/rollback"
+	"channeld.io/channeld/internal/source/revision"
 	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/manifest"
 )

@@ -11,14 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/backoff"
+	"channeld.io/channeld/internal/base/backoff"
+	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/internal/health"
-	"channeld.io/channeld/internal/kept"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/rollback"
+	"channeld.io/channeld/internal/reconcile/rollback/kept"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/rollback"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -9,13 +9,13 @@ import (
 
 	"k8s.io/klog/v2"
 
-	"channeld.io/channeld/internal/applier"
+	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/plan"
+	"channeld.io/channeld/internal/reconcile/applier"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/reconcile/rollback"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/result"
-	"channeld.io/channeld/internal/rollback"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )

@@ -12,8 +12,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/internal/base/suggest"
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/suggest"
 	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/pruner"
 )

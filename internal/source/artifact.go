@@ -4,7 +4,7 @@ import (
 	"context"
 	"io/fs"
 
-	"channeld.io/channeld/internal/remote"
+	"channeld.io/channeld/internal/source/fetch"
 	"channeld.io/channeld/pkg/address"
 	"channeld.io/channeld/pkg/channel"
 )
@@ -17,7 +17,7 @@ type Artifact struct {
 	Path  string
 	// Address is where a remote source is, and Snapshot what was there.
 	Address  address.Address
-	Snapshot *remote.Snapshot
+	Snapshot *fetch.Snapshot
 
 	recorder *recorder
 	remotes  *remotes
@@ -26,7 +26,7 @@ type Artifact struct {
 // Get is channel.Options.Fetch. If it takes too long, the error is channel.ErrStillLoading.
 func (a *Artifact) Get(ctx context.Context, need channel.Need) (*channel.Remote, error) {
 	snapshot, err := a.remotes.get(ctx, need)
-	a.recorder.noteDownload(download{request: remote.Request{Address: need.Address}, fixed: isFixed(need, snapshot)}.of(snapshot, err))
+	a.recorder.noteDownload(download{request: fetch.Request{Address: need.Address}, fixed: isFixed(need, snapshot)}.of(snapshot, err))
 	if snapshot == nil {
 		return nil, err
 	}

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/remote"
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/source/fetch"
 )
 
 const (
@@ -118,7 +118,7 @@ func (in *Inputs) confirmDownload(ctx context.Context, before download, unpinned
 	case now.failed || unpinnedSince.IsZero():
 		return nil
 	}
-	if until := remote.StaleUntil(before.freshness, now.freshness, unpinnedSince, time.Now()); !until.IsZero() {
+	if until := fetch.StaleUntil(before.freshness, now.freshness, unpinnedSince, time.Now()); !until.IsZero() {
 		return &Unsettled{
 			Reason: "is deleted once a cache's copy of " + request.String() + " has expired; a manifestHash in each entry spares that wait",
 			Until:  until,

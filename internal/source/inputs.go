@@ -9,7 +9,7 @@ import (
 	"slices"
 	"time"
 
-	"channeld.io/channeld/internal/remote"
+	"channeld.io/channeld/internal/source/fetch"
 )
 
 type digest = [sha256.Size]byte
@@ -32,17 +32,17 @@ type Inputs struct {
 
 // download is what a look has found at an address.
 type download struct {
-	request remote.Request
+	request fetch.Request
 	// fixed is set if nothing else can ever be there.
 	fixed     bool
 	revision  string
 	failed    bool
-	freshness remote.Freshness
+	freshness fetch.Freshness
 	uploaded  time.Time
 }
 
 // of returns the download with its outcome. snapshot may be nil.
-func (d download) of(snapshot *remote.Snapshot, err error) download {
+func (d download) of(snapshot *fetch.Snapshot, err error) download {
 	d.failed = err != nil
 	if snapshot != nil {
 		d.revision, d.freshness, d.uploaded = snapshot.Revision, snapshot.Freshness, snapshot.Uploaded

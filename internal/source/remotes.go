@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/remote"
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/source/fetch"
 	"channeld.io/channeld/pkg/channel"
 )
 
@@ -29,7 +29,7 @@ const (
 // lastFetch is what is known of an address.
 type lastFetch struct {
 	// snapshot is the last good one, and err is set if the last fetch has failed.
-	snapshot *remote.Snapshot
+	snapshot *fetch.Snapshot
 	err      error
 	// due is set if the next look must ask the server, polled or not.
 	due bool
@@ -41,14 +41,14 @@ type lastFetch struct {
 
 // remotes remembers what has been fetched, from one look to the next. It is safe for concurrent use.
 type remotes struct {
-	client     *remote.Client
+	client     *fetch.Client
 	background parallel.Background[string, struct{}]
 
 	mu                sync.Mutex
 	current, previous map[string]lastFetch
 }
 
-func newRemotes(client *remote.Client, options Options) *remotes {
+func newRemotes(client *fetch.Client, options Options) *remotes {
 	r := &remotes{client: client, current: map[string]lastFetch{}}
 	r.background.Patience = options.Patience
 	r.background.Late = func(string) {
@@ -90,7 +90,7 @@ func (r *remotes) last(key string) lastFetch {
 
 // get asks the server only if it must, and waits no longer than the patience. With an
 // error it returns the last good snapshot, if that may stand in.
-func (r *remotes) get(ctx context.Context, need channel.Need) (*remote.Snapshot, error) {
+func (r *remotes) get(ctx context.Context, need channel.Need) (*fetch.Snapshot, error) {
 	key := need.Key()
 	last := r.last(key)
 	if isFixed(need, last.snapshot) {
@@ -99,7 +99,7 @@ func (r *remotes) get(ctx context.Context, need channel.Need) (*remote.Snapshot,
 	current := last.snapshot != nil && last.err == nil && !last.due && !need.Polled
 	if !current && !last.slow {
 		_, done := r.background.Do(ctx, key, func() struct{} {
-			_, _ = r.fetch(ctx, remote.Request{Address: need.Address}) // it is remembered
+			_, _ = r.fetch(ctx, fetch.Request{Address: need.Address}) // it is remembered
 			return struct{}{}
 		})
 		last = r.last(key)
@@ -116,12 +116,12 @@ func (r *remotes) get(ctx context.Context, need channel.Need) (*remote.Snapshot,
 }
 
 // isFixed reports whether no server could have anything else for a need.
-func isFixed(need channel.Need, snapshot *remote.Snapshot) bool {
+func isFixed(need channel.Need, snapshot *fetch.Snapshot) bool {
 	return snapshot != nil && (need.Pinned() || need.Matches != nil && need.Matches(snapshot.Data))
 }
 
 // fetch asks the server, and remembers the outcome.
-func (r *remotes) fetch(ctx context.Context, request remote.Request) (*remote.Snapshot, error) {
+func (r *remotes) fetch(ctx context.Context, request fetch.Request) (*fetch.Snapshot, error) {
 	began := time.Now()
 	last := r.last(request.Key())
 	request.Known = last.snapshot

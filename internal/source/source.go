@@ -13,14 +13,14 @@ import (
 	"strings"
 	"time"
 
-	"channeld.io/channeld/internal/remote"
+	"channeld.io/channeld/internal/source/fetch"
 	"channeld.io/channeld/pkg/address"
 	"channeld.io/channeld/pkg/manifest"
 )
 
 // Options say how to reach a source.
 type Options struct {
-	remote.Options
+	fetch.Options
 	// Patience, if set, is how long Artifact.Get waits. Ready is called when something
 	// that it gave up on has arrived.
 	Patience time.Duration
@@ -54,14 +54,14 @@ func New(location string, options Options) (*Source, error) {
 	var web *url.URL
 	if s.address != nil && strings.HasPrefix(s.address.URL.Scheme, "http") {
 		web = s.address.URL
-		if err := remote.Permitted(web, options.AllowHTTP); err != nil {
+		if err := fetch.Permitted(web, options.AllowHTTP); err != nil {
 			return nil, fmt.Errorf("%s: %w", s.Location.Shown, err)
 		}
 	}
 	if web == nil && options.TokenFile != "" {
 		return nil, errors.New("--token-file is sent only to the host of a source that is an http(s) URL")
 	}
-	client, err := remote.NewClient(web, options.Options)
+	client, err := fetch.NewClient(web, options.Options)
 	s.remotes = newRemotes(client, options)
 	return s, err
 }
@@ -98,7 +98,7 @@ func (s *Source) Fetch(ctx context.Context, look Look) (artifact *Artifact, err 
 		artifact.Files, artifact.Path = artifact.recorder, path.Join(".", s.Location.Shown)
 		return artifact, nil
 	}
-	request := remote.Request{Address: *s.address, IsSource: true}
+	request := fetch.Request{Address: *s.address, IsSource: true}
 	artifact.Address = *s.address
 	artifact.Snapshot, err = s.remotes.fetch(ctx, request)
 	artifact.recorder.noteDownload(download{request: request, fixed: request.Pinned()}.of(artifact.Snapshot, err))

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"channeld.io/channeld/internal/parallel"
+	"channeld.io/channeld/internal/base/parallel"
 )
 
 // Cache remembers what files parsed to, by their content, so it cannot be out

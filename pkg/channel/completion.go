@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"channeld.io/channeld/internal/errlist"
+	"channeld.io/channeld/internal/base/errlist"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"channeld.io/channeld/internal/suggest"
+	"channeld.io/channeld/internal/base/suggest"
 	"channeld.io/channeld/pkg/manifest"
 )
 

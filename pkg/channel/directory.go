@@ -9,7 +9,7 @@ import (
 	"strings"
 	"sync"
 
-	"channeld.io/channeld/internal/parallel"
+	"channeld.io/channeld/internal/base/parallel"
 )
 
 // job loads one document. Walking a tree yields jobs, which then run in parallel.

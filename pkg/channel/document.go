@@ -9,7 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"channeld.io/channeld/internal/substitute"
+	"channeld.io/channeld/internal/render/variables/substitute"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
-	"channeld.io/channeld/internal/suggest"
+	"channeld.io/channeld/internal/base/suggest"
 	"channeld.io/channeld/pkg/manifest"
 )
 

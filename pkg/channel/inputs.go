@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"channeld.io/channeld/internal/parallel"
+	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/kustomize/kyaml/yaml/merge2"
 	"sigs.k8s.io/yaml"
 
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/substitute"
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/render/variables/substitute"
 	"channeld.io/channeld/pkg/manifest"
 )
 

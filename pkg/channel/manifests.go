@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"channeld.io/channeld/internal/parallel"
+	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/pkg/address"
 	"channeld.io/channeld/pkg/manifest"
 )

@@ -10,7 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"channeld.io/channeld/internal/untyped"
+	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"channeld.io/channeld/internal/substitute"
+	"channeld.io/channeld/internal/render/variables/substitute"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -11,7 +11,7 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"channeld.io/channeld/internal/substitute"
+	"channeld.io/channeld/internal/render/variables/substitute"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/restmapper"
 
-	"channeld.io/channeld/internal/suggest"
+	"channeld.io/channeld/internal/base/suggest"
 )
 
 // ErrNotServed means that the cluster answered and has no such kind. A kind

@@ -3,7 +3,7 @@ package manifest
 import (
 	"maps"
 
-	"channeld.io/channeld/internal/untyped"
+	"channeld.io/channeld/internal/base/untyped"
 )
 
 // LastAppliedAnnotation is where client-side kubectl keeps a copy of the whole

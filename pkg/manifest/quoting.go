@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"channeld.io/channeld/internal/untyped"
+	"channeld.io/channeld/internal/base/untyped"
 )
 
 // textCheck finds values that YAML reads as numbers or booleans in places where

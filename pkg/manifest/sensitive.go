@@ -7,7 +7,7 @@ import (
 	"strings"
 	"unicode"
 
-	"channeld.io/channeld/internal/untyped"
+	"channeld.io/channeld/internal/base/untyped"
 )
 
 const (

@@ -19,8 +19,8 @@ import (
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/testing/testcluster"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/pruner"

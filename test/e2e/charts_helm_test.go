@@ -15,9 +15,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/yaml"
 
-	"channeld.io/channeld/internal/corpus"
-	"channeld.io/channeld/internal/diff"
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/report/diff"
+	"channeld.io/channeld/internal/testing/corpus"
+	"channeld.io/channeld/internal/testing/testcluster"
 	"channeld.io/channeld/pkg/manifest"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 // chart writes a chart with one template. metadata is more of its Chart.yaml.

@@ -11,9 +11,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/clientcmd/api"
 
-	"channeld.io/channeld/internal/fleet"
-	"channeld.io/channeld/internal/testcluster"
-	"channeld.io/channeld/internal/testremote"
+	"channeld.io/channeld/internal/report/fleet"
+	"channeld.io/channeld/internal/testing/testcluster"
+	"channeld.io/channeld/internal/testing/testremote"
 )
 
 // contexts is a kubeconfig of several clusters, each with a world of the same name.

@@ -12,9 +12,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"channeld.io/channeld/internal/corpus"
-	"channeld.io/channeld/internal/testcluster"
-	"channeld.io/channeld/internal/testremote"
+	"channeld.io/channeld/internal/testing/corpus"
+	"channeld.io/channeld/internal/testing/testcluster"
+	"channeld.io/channeld/internal/testing/testremote"
 	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/manifest"
 )

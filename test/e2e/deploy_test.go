@@ -14,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"channeld.io/channeld/internal/testcluster"
-	"channeld.io/channeld/internal/testremote"
+	"channeld.io/channeld/internal/testing/testcluster"
+	"channeld.io/channeld/internal/testing/testremote"
 )
 
 const deployDir = "../../deploy"

@@ -5,7 +5,7 @@ import (
 	"path/filepath"
 	"testing"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 const fleetDir = "../../examples/fleet"

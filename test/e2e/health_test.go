@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 func TestAFailedRolloutIsDegradedWithItsCause(t *testing.T) {

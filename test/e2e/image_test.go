@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 
 	admissionv1 "k8s.io/api/admission/v1"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 // These tests keep something hanging for as long as they run, so whatever they wait

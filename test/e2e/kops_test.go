@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 func (w *world) addNodes() {

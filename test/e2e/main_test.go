@@ -13,7 +13,7 @@ import (
 	"slices"
 	"testing"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 var soak = flag.Bool("soak", false, "run the long forms of the fault, model, idle and soak tests")

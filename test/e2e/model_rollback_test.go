@@ -6,7 +6,7 @@ import (
 	"slices"
 	"testing"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 // content is one of an addon that asks for rollback. A bad one has an object that cannot be created.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 // renderedRevision has a chart with a drawn password and a hook, an encrypted Secret, and a variable from the cluster.

@@ -17,7 +17,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
-	"channeld.io/channeld/internal/corpus"
+	"channeld.io/channeld/internal/testing/corpus"
 	"channeld.io/channeld/pkg/manifest"
 )
 

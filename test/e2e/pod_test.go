@@ -26,7 +26,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 	"k8s.io/client-go/util/cert"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 // pod stands in for kubelet: it holds a Deployment's Pod, with a directory for its volumes.

@@ -13,8 +13,8 @@ import (
 	apidiscoveryv2 "k8s.io/api/apidiscovery/v2"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"channeld.io/channeld/internal/parallel"
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 // ownedBy goes after a name, and makes the object a dependent of some others.

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 func TestAnObjectThatMovesKeepsItsUID(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"channeld.io/channeld/internal/testcluster"
-	"channeld.io/channeld/internal/testremote"
+	"channeld.io/channeld/internal/testing/testcluster"
+	"channeld.io/channeld/internal/testing/testremote"
 )
 
 // published is the world's directory on a server.

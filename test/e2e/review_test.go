@@ -6,9 +6,9 @@ import (
 	"strings"
 	"testing"
 
-	"channeld.io/channeld/internal/result"
-	"channeld.io/channeld/internal/review"
-	"channeld.io/channeld/internal/testremote"
+	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/report/review"
+	"channeld.io/channeld/internal/testing/testremote"
 )
 
 func (w *world) report(code int, args ...string) (report review.Report) {

@@ -13,10 +13,10 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"channeld.io/channeld/internal/notify"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/testcluster"
-	"channeld.io/channeld/internal/testremote"
+	"channeld.io/channeld/internal/report/notify"
+	"channeld.io/channeld/internal/testing/testcluster"
+	"channeld.io/channeld/internal/testing/testremote"
 )
 
 // withPods has the world's Pods run, by their images.

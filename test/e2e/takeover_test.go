@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 func TestHooksForOtherOccasionsAreNeverCreated(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"channeld.io/channeld/internal/testremote"
+	"channeld.io/channeld/internal/testing/testremote"
 )
 
 var screenshots = flag.String("screenshots", "", "a `directory` in which the test of the page leaves what it has seen")

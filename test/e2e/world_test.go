@@ -17,8 +17,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"channeld.io/channeld/internal/live"
-	"channeld.io/channeld/internal/status"
-	"channeld.io/channeld/internal/testcluster"
+	"channeld.io/channeld/internal/report/status"
+	"channeld.io/channeld/internal/testing/testcluster"
 )
 
 // patience is how long a condition may take on a loaded machine.

@@ -1,0 +1,79 @@
+package brakes
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/pkg/cluster"
+	"channeld.io/channeld/pkg/pruner"
+)
+
+// Control returns why an operator, or an unreadable source, forbids a delete, or
+// no reason. No approval lifts it.
+func Control(f *Facts, c pruner.Candidate) (decision pruner.Decision, reason string) {
+	label, controls, channel := c.Addon(), f.Controls, f.Desired.Target.Channel
+	suspension, suspended := controls.Suspended(label, f.Now)
+	switch {
+	case suspended:
+		return pruner.Held, "is " + suspension.String()
+	case f.SourceErr != nil && !f.Desired.TakenBack.Has(c.ID):
+		return pruner.Held, "stays while the source cannot be read"
+	case len(controls.Invalid) > 0:
+		return pruner.Held, "stays while a control makes no sense: correct " + controls.Invalid[0]
+	case controls.PruningDisabled[""]:
+		return pruner.Held, "stays while pruning is disabled: run channeld prune enable --channel " + channel
+	case controls.PruningDisabled[label]:
+		return pruner.Held, "stays while pruning is disabled for its addon: run channeld prune enable " + f.State.NameOf(label) + " --channel " + channel
+	case len(controls.Kinds) > 0 && !slices.Contains(controls.Kinds, c.GroupKind()):
+		return pruner.Kept, "is of none of the kinds that pruning is limited to"
+	}
+	return "", ""
+}
+
+// ResolveKinds returns the controls with the kinds that pruning is limited to as the
+// cluster names them. One that it lacks makes no sense.
+func ResolveKinds(controls record.Controls, catalog *cluster.Catalog) record.Controls {
+	controls.Kinds = slices.Clone(controls.Kinds)
+	for i, kind := range controls.Kinds {
+		resolved, err := catalog.Resolve(kind.String())
+		if err != nil {
+			controls.Invalid = append(slices.Clip(controls.Invalid), fmt.Sprintf("annotation %s on the record: %v", record.PruneKinds, err))
+		}
+		controls.Kinds[i] = resolved
+	}
+	return controls
+}
+
+// InheritDisabled returns the labels of the addons that are about to get objects for
+// which pruning is disabled. It was disabled for the objects' sake, so it follows them.
+func InheritDisabled(controls record.Controls, desired *plan.Desired, own []*live.Object) []string {
+	heirs := sets.New[string]()
+	if len(controls.PruningDisabled) == 0 {
+		return nil
+	}
+	for _, object := range own {
+		from, declared := object.Marks().Addon, desired.Objects[object.ID]
+		if from != "" && controls.PruningDisabled[from] && declared != nil && !controls.PruningDisabled[declared.Marks.Addon] {
+			heirs.Insert(declared.Marks.Addon)
+		}
+	}
+	return sets.List(heirs)
+}
+
+// trial says why an object stays that a rollback would need again, or returns "". No approval lifts it.
+func trial(f *Facts, c pruner.Candidate) string {
+	addon, r := f.Desired.Addons[c.Addon()], cmp.Or(f.State.Addons[c.Addon()], &record.Addon{}).Rollback
+	// A rollback that has only been decided is not in the desired state yet, and needs the leftovers most of all.
+	restored := f.Desired.StandIns[c.Addon()].Back != nil
+	// A Service must make way for one that takes its address.
+	if addon == nil || r == nil || restored || len(r.Good) == 0 || r.Good[0].Content == addon.Content || f.Displaced.Has(c.UID) {
+		return ""
+	}
+	return fmt.Sprintf("stays for a rollback until its addon has been healthy for %s", r.After)
+}

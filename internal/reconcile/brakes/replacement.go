@@ -1,0 +1,109 @@
+package brakes
+
+import (
+	"fmt"
+	"slices"
+
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/pkg/manifest"
+	"channeld.io/channeld/pkg/pruner"
+)
+
+// replacement holds an object until what may take its place is there and works.
+func replacement(s *situation, c pruner.Candidate) Hold {
+	label := c.Addon()
+	if s.Failing.Has(label) || s.Failing.Has(c.Rule.Addon) {
+		return Hold{Reason: fmt.Sprintf("stays while addon %s has an error: fix that", s.State.NameOf(label))}
+	}
+	if hold := s.outstandingReplacement(c); hold.Reason != "" {
+		return hold
+	}
+	if hold := s.unhealthyReplacement(c); hold.Reason != "" {
+		return hold
+	}
+	// The old workload is still the one that works, and needs its Service and its rights.
+	if waiting := s.waitingByAddon[label]; waiting.Reason != "" && !manifest.IsWorkload(c.GroupKind()) && !s.Displaced.Has(c.UID) {
+		return waiting
+	}
+	if reason := s.Unhealthy[label]; reason != "" {
+		return Hold{Reason: fmt.Sprintf("stays until addon %s is healthy: %s", s.State.NameOf(label), reason), Waits: true}
+	}
+	return Hold{}
+}
+
+func (s *situation) outstandingReplacement(c pruner.Candidate) Hold {
+	for _, step := range s.Outstanding {
+		// A renamed Service cannot exist until the old one has given up its address.
+		if step.Failure != nil && step.Failure.AddressTaken && s.Displaced.Has(c.UID) {
+			continue
+		}
+		object := step.Object
+		if object.Marks.Addon == c.Addon() {
+			return Hold{Reason: fmt.Sprintf("stays until addon %s is wholly applied: fix %s, at %s", object.Addon.Name, object.ID, object.Position)}
+		}
+		// The same name under another kind may be the same object with its kind misspelt.
+		if isMissing(step) && (object.Kind == c.Kind || object.Name == c.Name) {
+			return Hold{Reason: fmt.Sprintf("stays until %s exists, which may be its replacement", object.ID)}
+		}
+	}
+	return Hold{}
+}
+
+func isMissing(step plan.Step) bool {
+	return step.Live == nil || step.Live.Terminating || step.Live.Marks().Channel != step.Object.Marks.Channel
+}
+
+func (s *situation) unhealthyReplacement(c pruner.Candidate) Hold {
+	for _, id := range Replacements(s.Facts, c) {
+		details := s.Details[id]
+		shared := s.contestedBy(s.Details[c.ID], details)
+		switch {
+		case details.Err != nil:
+			return cannotTell(details.Err)
+		case details.Unready == "" && (!details.Simulated || shared == ""):
+		case shared != "":
+			return Hold{Reason: fmt.Sprintf("shares %s with its replacement %s, which may not start until it is gone: approve its delete", shared, id), Retry: true}
+		default:
+			return Hold{Reason: fmt.Sprintf("stays until its replacement %s is healthy: %s", id, details.Unready), Waits: true, Retry: true}
+		}
+	}
+	return Hold{}
+}
+
+// waitingWorkloads returns, for each addon with a workload that waits for its
+// replacement, the hold of its other leftovers.
+func (s *situation) waitingWorkloads() map[string]Hold {
+	holds := map[string]Hold{}
+	for _, c := range s.due {
+		if !manifest.IsWorkload(c.GroupKind()) {
+			continue
+		}
+		if hold := s.unhealthyReplacement(c); hold.Reason != "" {
+			hold.Reason = fmt.Sprintf("stays for as long as %s, which may need it", c.ID)
+			holds[c.Addon()] = hold
+		}
+	}
+	return holds
+}
+
+// contestedBy names something that two workloads both use and only one can have.
+func (s *situation) contestedBy(old, replacement Details) string {
+	for _, use := range old.HostUses {
+		if slices.Contains(replacement.HostUses, use) {
+			return use
+		}
+	}
+	for _, claim := range old.Claims {
+		if slices.Contains(replacement.Claims, claim) && s.Details[claim].SingleNode {
+			return claim.String()
+		}
+	}
+	return ""
+}
+
+// Replacements returns the workloads that have arrived in a candidate's place and are still declared.
+func Replacements(f *Facts, c pruner.Candidate) []manifest.ID {
+	recorded := slices.Clone(f.State.Brakes.Replacements[record.ShortUID(c.UID)])
+	return slices.DeleteFunc(recorded, func(id manifest.ID) bool { return f.Desired.Objects[id] == nil })
+}

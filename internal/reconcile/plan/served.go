@@ -1,0 +1,65 @@
+package plan
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"channeld.io/channeld/internal/base/suggest"
+	"channeld.io/channeld/pkg/cluster"
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// checkServed fails an object whose kind is not served, unless the source defines
+// it: the apply then waits for that definition.
+func checkServed(in *Input, s Step) Step {
+	_, err := in.Catalog.Find(s.Object.GroupKind(), s.Object.Version)
+	if err == nil || in.Desired.definitions[s.Object.GroupKind()] != nil {
+		return s
+	}
+	return s.blocked(BlockerOf(err), adviseOnKind(in.Catalog, s.Object.GroupKind(), err).Error())
+}
+
+func adviseOnKind(catalog *cluster.Catalog, kind schema.GroupKind, err error) error {
+	if _, otherVersions := catalog.Find(kind, ""); otherVersions == nil || !errors.Is(err, cluster.ErrNotServed) {
+		return err
+	}
+	var served []string
+	for _, resource := range catalog.Stored() {
+		if resource.Kind.Kind == kind.Kind {
+			return fmt.Errorf("%w: did you mean apiVersion %s?", err, resource.GroupVersion())
+		} else if resource.Group == kind.Group {
+			served = append(served, resource.Kind.Kind)
+		}
+	}
+	return fmt.Errorf("%w, and no manifest holds its CustomResourceDefinition%s", err, suggest.Near(kind.Kind, served))
+}
+
+// InEffect reports whether a manifest, if it is a definition, has taken effect.
+func InEffect(catalog *cluster.Catalog, object *manifest.Object) bool {
+	return object.Defines == nil || !slices.ContainsFunc(object.Defines.Served, func(version string) bool {
+		_, err := catalog.Find(object.Defines.GroupKind, version)
+		return err != nil
+	})
+}
+
+// Stages splits writes into those that may go at the same time, and returns their
+// indexes. The definitions that others wait for go ahead of the rest, since the
+// server establishes them one by one; they are the first stage, and nothing else is.
+func Stages(writes []Step) [][]int {
+	needed := map[schema.GroupKind]bool{}
+	for _, s := range writes {
+		needed[s.Object.GroupKind()] = true
+	}
+	stages := make([][]int, 1+manifest.StageCount)
+	for i, s := range writes {
+		at := 1 + int(s.Object.Stage())
+		if s.Object.Defines != nil && needed[s.Object.Defines.GroupKind] {
+			at = 0
+		}
+		stages[at] = append(stages[at], i)
+	}
+	return stages
+}

@@ -1,0 +1,82 @@
+package result
+
+import (
+	"strings"
+	"time"
+
+	"channeld.io/channeld/internal/reconcile/plan"
+)
+
+// Subject is something that can need a pass: an addon, by its label, or one of
+// the constants, none of which is a label.
+type Subject string
+
+// The subjects that are no addons.
+const (
+	// Everything is all addons, and the prune.
+	Everything Subject = "(everything)"
+	// NewRevision is the addons that a revision changes, and the prune.
+	NewRevision Subject = "(revision)"
+	// Prune is the prune alone. Like any pass it also saves the record.
+	Prune Subject = "(prune)"
+	// Reload asks for the source to be read again, and FullPass for that and then a full pass.
+	Reload Subject = "(reload)"
+	// Look is Reload for a push, which may also be to a repository that the source names.
+	Look     Subject = "(look)"
+	FullPass Subject = "(full pass)"
+)
+
+// IsAddon reports whether the subject is an addon's label.
+func (s Subject) IsAddon() bool { return !strings.HasPrefix(string(s), "(") }
+
+// Next says when a subject needs another pass, even if nothing changes. The zero
+// value means never.
+type Next struct {
+	// Now asks for one at once, and At for one at a time.
+	Now bool
+	At  time.Time
+	// Retry asks for one that tries again what has failed, with backoff, and
+	// RetryNow for that at once.
+	Retry, RetryNow bool
+}
+
+// And returns what serves both.
+func (n Next) And(other Next) Next {
+	if n.At.IsZero() || !other.At.IsZero() && other.At.Before(n.At) {
+		n.At = other.At
+	}
+	return Next{Now: n.Now || other.Now, At: n.At, Retry: n.Retry || other.Retry, RetryNow: n.RetryNow || other.RetryNow}
+}
+
+// Outlook is the set of all that something waits for. It tells a command whether
+// more passes could gain anything.
+type Outlook uint
+
+// OutlookOf returns the set of some blockers.
+func OutlookOf(blockers ...plan.Blocker) (o Outlook) {
+	for _, blocker := range blockers {
+		o |= 1 << blocker
+	}
+	return o
+}
+
+// Has reports whether anything waits for one of the blockers.
+func (o Outlook) Has(blockers ...plan.Blocker) bool { return o&OutlookOf(blockers...) != 0 }
+
+// Schedule adds to what a result asks for a subject.
+func (r *Result) Schedule(subject Subject, next Next) {
+	if r.Next == nil {
+		r.Next = map[Subject]Next{}
+	}
+	r.Next[subject] = r.Next[subject].And(next)
+}
+
+// Soonest returns what serves all subjects but the hourly full pass.
+func (r *Result) Soonest() (soonest Next) {
+	for subject, next := range r.Next {
+		if subject != FullPass {
+			soonest = soonest.And(next)
+		}
+	}
+	return soonest
+}

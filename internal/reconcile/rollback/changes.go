@@ -1,0 +1,66 @@
+package rollback
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"channeld.io/channeld/internal/reconcile/plan"
+	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// Testable returns the changes for which a dry run says what the apply would. The
+// server cannot try an object against a definition, a Namespace or a webhook that it has not been given.
+func Testable(changes []plan.Step) []plan.Step {
+	kinds, namespaces, admission := sets.New[schema.GroupKind](), sets.New[string](), false
+	for _, s := range changes {
+		switch {
+		case s.Object.Defines != nil:
+			kinds.Insert(s.Object.Defines.GroupKind)
+		case s.Object.GroupKind() == manifest.Namespace:
+			namespaces.Insert(s.Object.Name)
+		case isAdmission(s):
+			admission = true
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(changes), func(s plan.Step) bool {
+		return s.Object.Hook != nil || kinds.Has(s.Object.GroupKind()) || namespaces.Has(s.Object.Namespace) || admission && !isAdmission(s)
+	})
+}
+
+func isAdmission(s plan.Step) bool { return s.Object.Group == "admissionregistration.k8s.io" }
+
+// Migration says how some changes of an addon may migrate data, or returns "".
+func Migration(addon *plan.Addon, changes []plan.Step, releases map[string]record.Release) string {
+	for _, s := range changes {
+		switch {
+		case s.Object.GroupKind() == manifest.Job && s.Object.Hook == nil:
+			return "it runs " + s.Object.String()
+		case manifest.IsWorkload(s.Object.GroupKind()) && mountsClaim(s.Object.Object):
+			return "it changes " + s.Object.String() + ", which mounts a claim"
+		}
+	}
+	for _, release := range addon.Releases {
+		recorded, installed := releases[release.Key]
+		for _, hook := range release.Hooks {
+			onUpgrade := slices.Contains(hook.Hook.Events, manifest.PreUpgrade) || slices.Contains(hook.Hook.Events, manifest.PostUpgrade)
+			if recorded.Run.Content != release.Content && hook.RunsToCompletion() && (onUpgrade || !installed) {
+				return "it runs the hook " + hook.String()
+			}
+		}
+	}
+	return ""
+}
+
+func mountsClaim(workload *manifest.Object) bool {
+	fields := workload.Unstructured().Object
+	templates, _, _ := unstructured.NestedSlice(fields, "spec", "volumeClaimTemplates")
+	volumes, _, _ := unstructured.NestedSlice(fields, "spec", "template", "spec", "volumes")
+	return len(templates) > 0 || slices.ContainsFunc(volumes, func(item any) bool {
+		volume, _ := item.(map[string]any)
+		return volume["persistentVolumeClaim"] != nil
+	})
+}

@@ -1,0 +1,217 @@
+// Package uninstall removes addons without a source. It takes every object that is
+// marked with them, under the guards, but with no spec and no brake: a person has asked.
+package uninstall
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync/atomic"
+
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/reconcile/brakes"
+	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/reconcile/rollback/kept"
+	"channeld.io/channeld/internal/reconcile/uninstall/finalizers"
+	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/internal/report/events"
+	"channeld.io/channeld/pkg/cluster"
+	"channeld.io/channeld/pkg/pruner"
+)
+
+// Uninstall says what to remove and how.
+type Uninstall struct {
+	Choice
+	Store *record.Store
+
+	// KeepObjects takes the marks off instead of deleting.
+	KeepObjects bool
+	// Finalizers are stripped from the objects that are deleted.
+	Finalizers []string
+	DryRun     bool
+	// Daemon names the daemon that holds the Lease, if the caller does not. The
+	// record is then left to it, and what it declares is refused.
+	Daemon string
+	// Progress is told of each delete, from any goroutine.
+	Progress func(step string, done, total int)
+
+	// chosen are worked out once, since the record forgets addons as they go.
+	chosen []string
+	ledger result.Ledger
+}
+
+// Pass removes what can go now. Repeat it while the result waits for deletions.
+func (u *Uninstall) Pass(ctx context.Context) *result.Result {
+	cache := live.NewCache(u.Store.Channel, u.Store.Namespace)
+	state, err := u.observe(ctx, cache)
+	if err != nil {
+		return result.Unfinished(err)
+	}
+	p := &pruner.Pruner{
+		Lister:         cache.Lister(u.Store.Connection.Client),
+		Channel:        u.Store.Channel,
+		StateNamespace: u.Store.Namespace,
+		Live:           live.Describe(cache.Own()),
+	}
+	candidates, err := u.find(ctx, p, state, cache)
+	if err != nil {
+		return result.Unfinished(err)
+	}
+	verdicts := u.judge(ctx, p, candidates)
+	stripped := false
+	if !u.DryRun {
+		verdicts = p.Delete(ctx, u.remover(cache, len(verdicts)), verdicts, nil)
+		stripped = u.stripFinalizers(ctx, verdicts)
+	}
+
+	pruned := result.OfDecision(brakes.Decision{Verdicts: verdicts}, result.Pause{}, state, cache.OwnObject)
+	r := u.report(pruned)
+	r.Schedule(result.Prune, result.Next{Now: stripped})
+	r.Err = context.Cause(ctx)
+	if r.Err != nil || u.DryRun || u.Daemon != "" || !u.Store.Exists() {
+		return r
+	}
+	events.Send(ctx, u.Store, r.Outcomes)
+	next := u.nextRecord(*state, cache)
+	// They go first: once the record no longer names them, a second run would not look.
+	if inUse := kept.Digests(&next); u.All || !inUse.Equal(kept.Digests(state)) {
+		r.Err = kept.Store{Record: u.Store}.Sweep(ctx, inUse)
+	}
+	if r.Err == nil {
+		r.Err = u.Store.Save(ctx, func() record.State { return next })
+	}
+	return r
+}
+
+// observe lists the channel's objects, and returns its record with all their places.
+func (u *Uninstall) observe(ctx context.Context, cache *live.Cache) (*record.State, error) {
+	state, err := u.Store.Load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if state == nil {
+		state = &record.State{}
+	}
+	tracker := live.NewTracker(u.Store.Connection, cache, nil)
+	scope := state.Scope()
+	if state.FullPass.IsZero() { // the record is lost
+		scope, err = tracker.Sweep(ctx, scope)
+		if err != nil {
+			return nil, err
+		}
+	}
+	tracker.Track(ctx, live.Tracking{Scope: scope, Recorded: scope})
+
+	widened := *state
+	widened.Addons = map[string]*record.Addon{}
+	maps.Copy(widened.Addons, state.Addons)
+	for _, label := range live.AddonLabels(cache.Own()) {
+		if label != "" {
+			widened.Addons[label] = result.Widen(state.Addons[label], label, nil, cache.OfAddon(label))
+		}
+	}
+	return &widened, nil
+}
+
+func (u *Uninstall) find(ctx context.Context, p *pruner.Pruner, state *record.State, cache *live.Cache) ([]pruner.Candidate, error) {
+	if u.chosen == nil {
+		chosen, err := u.labelsIn(state, u.Store.Channel)
+		if err != nil {
+			return nil, err
+		}
+		u.chosen, u.ledger = chosen, result.NewLedger(state)
+	}
+	// Asked in every pass, since an addon may come back while its objects are deleted.
+	if err := u.checkDaemon(u.Daemon, state, u.chosen); err != nil {
+		return nil, err
+	}
+	var rules []pruner.Rule
+	for _, label := range u.chosen {
+		if addon := state.Addons[label]; addon != nil {
+			rules = append(rules, addon.OwnRules(label)...)
+		}
+	}
+	unlisted := cache.Unlisted()
+	for _, rule := range rules {
+		// An operator must not go while its resources cannot be seen.
+		if err := unlisted[rule.GroupKind()]; err != nil {
+			return nil, err
+		}
+	}
+	return p.Find(ctx, rules)
+}
+
+func (u *Uninstall) judge(ctx context.Context, p *pruner.Pruner, candidates []pruner.Candidate) []pruner.Verdict {
+	if !u.KeepObjects {
+		return pruner.DeferForOperators(p.Judge(ctx, candidates), nil)
+	}
+	var verdicts []pruner.Verdict
+	for _, candidate := range candidates {
+		if candidate.Marks().BelongTo(u.Store.Channel, u.Store.Namespace) {
+			verdicts = append(verdicts, pruner.Verdict{Candidate: candidate, Decision: pruner.Releasable})
+		}
+	}
+	return verdicts
+}
+
+func (u *Uninstall) remover(cache *live.Cache, total int) pruner.Remover {
+	var done atomic.Int64
+	return live.Remover{Client: u.Store.Connection.Client, Cache: cache, Before: func(*cluster.Object) error {
+		u.Progress("deleting", int(done.Add(1)), total)
+		return nil
+	}}
+}
+
+// stripFinalizers comes after the deletes, when no controller can add one again. It
+// reports whether it has stripped any.
+func (u *Uninstall) stripFinalizers(ctx context.Context, verdicts []pruner.Verdict) (stripped bool) {
+	outcomes := parallel.Map(verdicts, parallel.Requests, func(v pruner.Verdict) finalizers.Outcome {
+		if v.Decision != pruner.Deleted && v.Decision != pruner.Terminating {
+			return finalizers.Outcome{}
+		}
+		return finalizers.Strip(ctx, u.Store.Connection.Client, v.Object, u.Finalizers)
+	})
+	for i, outcome := range outcomes {
+		if outcome.Err != nil {
+			v := &verdicts[i]
+			v.Decision, v.Reason, v.Err = pruner.Failed, "keeps its finalizer: "+outcome.Err.Error(), outcome.Err
+		}
+		stripped = stripped || outcome.Stripped
+	}
+	return stripped
+}
+
+func (u *Uninstall) report(pruned result.Pruned) *result.Result {
+	r := &result.Result{Outcomes: pruned.Changes, Outlook: pruned.Outlook}
+	for _, label := range u.chosen {
+		entry, marked, _ := u.ledger[label].Post(pruned.Standing[label], result.Posting{})
+		u.ledger[label] = entry
+		r.Outcomes = append(r.Outcomes, marked...)
+	}
+	result.Sort(r.Outcomes)
+	return r
+}
+
+// nextRecord takes what is gone out of the record, and leaves other addons as they are.
+func (u *Uninstall) nextRecord(state record.State, cache *live.Cache) record.State {
+	state.Addons, state.Jobs, state.Releases = maps.Clone(state.Addons), maps.Clone(state.Jobs), maps.Clone(state.Releases)
+	for _, label := range u.chosen {
+		addon := state.Addons[label]
+		if addon == nil {
+			continue
+		}
+		kinds := result.Narrow(addon, nil, cache.OfAddon(label), cache.Unlisted())
+		state.Addons[label] = &record.Addon{Name: addon.Name, Phase: record.Leaving, Left: true, Selector: addon.Selector, Kinds: kinds, Prune: &pruner.PruneSpec{Auto: true}}
+		if len(kinds) == 0 {
+			delete(state.Addons, label)
+		}
+	}
+	// A Job that ran for an addon must run again if the addon comes back.
+	maps.DeleteFunc(state.Jobs, func(_ string, job record.Job) bool { return slices.Contains(u.chosen, job.Addon) })
+	maps.DeleteFunc(state.Releases, func(_ string, release record.Release) bool { return slices.Contains(u.chosen, release.Addon) })
+	// What a person has removed must not count towards a later mass delete.
+	state.Brakes.Peaks = nil
+	state.Problems, state.Omitted = u.ledger.Sample()
+	return state
+}

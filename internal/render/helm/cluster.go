@@ -1,0 +1,246 @@
+package helm
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/internal/render/helm/engine"
+	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/cluster"
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// Cluster is what rendering knows of one. It only reads: what a chart draws is kept
+// here until a pass has saved it. It is safe for concurrent use.
+type Cluster struct {
+	Reader *live.Reader
+	Record *Record
+
+	used, drew atomic.Bool
+
+	mu    sync.Mutex
+	draws map[string]draws
+	// redraw holds the releases that may draw anew at their next render, and redrawn those that ever might.
+	redraw, redrawn sets.Set[string]
+}
+
+// Used reports whether anything has been rendered that depends on the cluster.
+func (c *Cluster) Used() bool { return c.used.Load() }
+
+// Drew reports whether a chart has drawn a new value here.
+func (c *Cluster) Drew() bool { return c.drew.Load() }
+
+// Forget drops all that is known and has been drawn here, for when another has held the Lease.
+func (c *Cluster) Forget() {
+	c.Reader.Forget()
+	c.Record.Forget()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.draws = nil
+}
+
+// Redraw has a release's certificates drawn anew, and anything that is missing.
+func (c *Cluster) Redraw(ctx context.Context, release string) error {
+	present, err := c.drawsOf(ctx, release)
+	if err != nil {
+		return err
+	}
+	c.remember(release, present.retiring(time.Now()))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.redraw, c.redrawn = c.redraw.Union(sets.New(release)), c.redrawn.Union(sets.New(release))
+	return nil
+}
+
+// Redrawn returns the releases for which somebody has accepted new values. Treat it as read-only.
+func (c *Cluster) Redrawn() sets.Set[string] {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.redrawn
+}
+
+func (c *Cluster) mayRedraw(release string) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.redraw.Has(release)
+}
+
+func (c *Cluster) remember(release string, d draws) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.draws == nil {
+		c.draws = map[string]draws{}
+	}
+	c.draws[release] = d
+	delete(c.redraw, release)
+}
+
+// drawsOf returns what the release's Secret holds, and what has been drawn since.
+func (c *Cluster) drawsOf(ctx context.Context, release string) (draws, error) {
+	secret, err := c.Object(ctx, drawsID(release))
+	var stored draws
+	if secret != nil {
+		stored = drawsIn(secret)
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return stored.over(c.draws[release]), err
+}
+
+func (c *Cluster) recordOf(ctx context.Context, chart *channel.Chart) (entry record.Release, recorded bool, err error) {
+	c.used.Store(true)
+	state, err := c.Record.state(ctx, chart.Channel)
+	if err == nil {
+		entry, recorded = state.Releases[chart.Key]
+	}
+	return entry, recorded, err
+}
+
+// Object implements channel.Cluster.
+func (c *Cluster) Object(ctx context.Context, id manifest.ID) (*unstructured.Unstructured, error) {
+	c.used.Store(true)
+	objects, err := c.Reader.Read(ctx, id, "")
+	if err != nil || len(objects) == 0 {
+		return nil, err
+	}
+	return objects[0], nil
+}
+
+// Definition implements channel.Cluster.
+func (c *Cluster) Definition(ctx context.Context, kind schema.GroupKind) (*unstructured.Unstructured, error) {
+	resource, err := c.Reader.Find(ctx, manifest.NewID(kind, "", ""), "")
+	if errors.Is(err, cluster.ErrNotServed) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	definition, err := c.Object(ctx, manifest.NewID(manifest.CRD, "", resource.GroupResource().String()))
+	if apierrors.IsForbidden(err) {
+		return nil, nil // under a Role, how a value is written has to do
+	}
+	return definition, err
+}
+
+// probes is how many of a release's objects are looked for, to tell whether it is new.
+const probes = 6
+
+// existing returns some of a release's objects that the cluster has already.
+func (c *Cluster) existing(ctx context.Context, a *attempt) (found []*live.Object, err error) {
+	var lasting, others []manifest.ID
+	for _, rendered := range a.objects {
+		object := rendered.InRelease(a.request.Key)
+		kind := object.GroupKind()
+		id := object.InScope(manifest.LikelyNamespaced(kind), "")
+		switch {
+		case object.Hook != nil || object.Skip != "" || object.Stage() == manifest.StageDefinitions || object.Stage() == manifest.StageCustom:
+		case manifest.IsWorkload(kind) || kind == manifest.PersistentVolumeClaim || kind == manifest.Secret:
+			lasting = append(lasting, id)
+		default:
+			others = append(others, id)
+		}
+	}
+	ids := slices.Concat(lasting, others)
+	for _, lookup := range c.Reader.Connection.Look(ctx, ids[:min(len(ids), probes)]) {
+		if lookup.Err != nil {
+			return nil, about(a.request.Chart, lookup.Err)
+		}
+		if lookup.Object != nil && !lookup.Object.Terminating {
+			found = append(found, lookup.Object)
+		}
+	}
+	return found, nil
+}
+
+// keep makes an attempt the release's rendering, and its draws the release's. There may
+// be some though it has asked for none, as when lookup has served.
+func (c *Cluster) keep(ctx context.Context, a *attempt) (*channel.Rendering, error) {
+	rendering, key := a.rendering(), a.request.Key
+	if a.err != nil && a.mustHaveDrawn {
+		rendering.Err = errors.Join(a.err, c.adviceOnLostSecret(ctx, a))
+	}
+	var all draws
+	hasDraws := a.err == nil && (a.mustHaveDrawn || len(a.draws) > 0)
+	if hasDraws {
+		before, err := c.drawsOf(ctx, key)
+		if err != nil {
+			return nil, about(a.request.Chart, err)
+		}
+		all = before.over(draws{Values: a.draws, Homes: a.newHomes(before)})
+		c.remember(key, all)
+		if len(all.Values) > len(before.Values) {
+			c.drew.Store(true)
+		}
+	}
+	if !all.missing() {
+		secret, err := all.secret(a.request.Chart)
+		if err != nil {
+			return nil, about(a.request.Chart, err)
+		}
+		rendering.Draws, rendering.Release.DrawsName = secret, secret.Name
+		inUse := all.certificates(func(key, digest string) bool { return a.draws[key] != nil || slices.Contains(a.foundValues, digest) })
+		for _, digest := range slices.Sorted(maps.Keys(inUse)) {
+			rendering.Release.Certificates = append(rendering.Release.Certificates, inUse[digest])
+		}
+	}
+	replay := attempt{setting: a.setting, answers: a.answers}
+	replay.request.Chart = &channel.Chart{Path: a.request.Path, Key: key, Channel: a.request.Channel}
+	release := rendering.Release
+	rendering.Current = func(ctx context.Context) bool {
+		if hasDraws {
+			if now, err := c.drawsOf(ctx, key); err != nil || !reflect.DeepEqual(now, all) {
+				return false
+			}
+		}
+		return c.sameOccasion(ctx, release, replay.request) && replay.sameAnswers(ctx)
+	}
+	return rendering, nil
+}
+
+// adviceOnLostSecret is for a chart that refuses an upgrade because its Secret is gone.
+func (c *Cluster) adviceOnLostSecret(ctx context.Context, a *attempt) error {
+	saved, _ := c.drawsOf(ctx, a.request.Key) // it is only advice
+	for _, name := range a.missed {
+		if saved.Homes.holds(manifest.Secret.Kind, name) {
+			return about(a.request.Chart, fmt.Errorf("the chart's Secret %s is missing: create it again; what the chart has drawn for it is in %s", name, drawsID(a.request.Key)))
+		}
+	}
+	return nil
+}
+
+// sameOccasion reports whether an install is still one, and the server's version the same.
+func (c *Cluster) sameOccasion(ctx context.Context, release channel.Release, request engine.Request) bool {
+	recorded, _, err := c.recordOf(ctx, request.Chart)
+	hasMovedOn := recorded.Upgraded || recorded.Installed != "" && recorded.Installed != release.Digest
+	if err != nil || hasMovedOn && !release.IsUpgrade {
+		return false
+	}
+	version, err := c.Reader.Connection.KubernetesVersion(ctx)
+	return err == nil && version == request.KubeVersion
+}
+
+// sameAnswers has a copy of the attempt as its receiver, since answering takes notes.
+func (a attempt) sameAnswers(ctx context.Context) bool {
+	a.lookedUp = nil
+	for question, before := range a.answers {
+		if data, err := a.answer(ctx, question); err != nil || sha256.Sum256(data) != before {
+			return false
+		}
+	}
+	return true
+}

@@ -1,0 +1,196 @@
+// Package helm renders a chart as a release in one cluster: it answers what the
+// templates ask, keeps what they draw, and tells an install from an upgrade.
+package helm
+
+import (
+	"context"
+	"slices"
+
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/internal/render/helm/engine"
+	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// Renderer renders the charts of one channel. It is safe for concurrent use.
+type Renderer struct {
+	// Cluster is nil where there is none. Charts then see KubeVersion, if that is set.
+	Cluster     *Cluster
+	KubeVersion string
+	// Draws, if set, serves where there is no cluster.
+	Draws *SharedDraws
+}
+
+// Render is channel.Options.RenderChart.
+func (r *Renderer) Render(ctx context.Context, chart *channel.Chart) *channel.Rendering {
+	rendering, err := r.render(ctx, chart)
+	if err != nil {
+		return &channel.Rendering{Release: channel.Release{Key: chart.Key}, ClusterErr: err, Current: func(context.Context) bool { return false }}
+	}
+	return rendering
+}
+
+func (r *Renderer) render(ctx context.Context, chart *channel.Chart) (*channel.Rendering, error) {
+	setting := setting{cluster: r.Cluster, shared: r.Draws, request: engine.Request{Chart: chart, KubeVersion: r.KubeVersion, Offline: r.Cluster == nil}}
+	if r.Cluster == nil {
+		a, err := setting.run(ctx)
+		if err != nil {
+			return nil, err
+		}
+		r.Draws.keep(chart.Key, a.draws)
+		return a.rendering(), nil
+	}
+	recorded, isRecorded, err := r.Cluster.recordOf(ctx, chart)
+	if err != nil {
+		return nil, about(chart, err)
+	}
+	setting.request.KubeVersion, err = r.Cluster.Reader.Connection.KubernetesVersion(ctx)
+	if err != nil {
+		return nil, about(chart, err)
+	}
+	if r.Cluster.Reader.Connection.WithoutSecrets {
+		return r.renderWithoutSecrets(ctx, setting, recorded)
+	}
+	setting.request.IsUpgrade, setting.mustHaveDrawn = recorded.Upgraded, recorded.Drawn
+	a, err := setting.settle(ctx)
+	if err == nil && a.err == nil && !recorded.Upgraded {
+		a, err = r.asUpgradeIfItIsOne(ctx, a, recorded, isRecorded)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return r.Cluster.keep(ctx, a)
+}
+
+// renderWithoutSecrets draws anew. A chart that refuses an upgrade without its Secret is rendered as an install.
+func (r *Renderer) renderWithoutSecrets(ctx context.Context, s setting, recorded record.Release) (*channel.Rendering, error) {
+	s.request.IsUpgrade = recorded.Upgraded
+	a, err := s.settle(ctx)
+	if err == nil && a.err != nil && len(a.missed) > 0 {
+		s.request.IsUpgrade = false
+		a, err = s.settle(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return a.rendering(), nil
+}
+
+func (r *Renderer) asUpgradeIfItIsOne(ctx context.Context, install *attempt, recorded record.Release, isRecorded bool) (*attempt, error) {
+	upgrade := install.setting
+	upgrade.request.IsUpgrade, upgrade.hidden, upgrade.assigned, upgrade.probed = true, nil, nil, nil
+	if isRecorded {
+		if recorded.Installed == "" || recorded.Installed == install.digest() {
+			return install, nil
+		}
+		return upgrade.settle(ctx)
+	}
+	existing, err := r.Cluster.existing(ctx, install)
+	if err != nil || len(existing) == 0 {
+		return install, err
+	}
+	// Without the record, only the objects can tell that channeld has installed them.
+	upgrade.mustHaveDrawn = slices.ContainsFunc(existing, func(object *live.Object) bool { return object.Marks().Channel != "" })
+	return upgrade.settle(ctx)
+}
+
+// settle renders a chart. One that declares an object only while lookup does not find
+// it would have it created and pruned for ever, so such objects are hidden from it.
+func (s setting) settle(ctx context.Context) (*attempt, error) {
+	first, err := s.runAtHome(ctx)
+	if err != nil || first.err != nil {
+		return first, err
+	}
+	s.hidden = slices.DeleteFunc(slices.Clone(first.foundOwn), first.declares)
+	if len(s.hidden) == 0 {
+		return first, nil
+	}
+	second, err := s.runAtHome(ctx)
+	if err != nil || second.err == nil && slices.ContainsFunc(s.hidden, second.declares) {
+		return second, err
+	}
+	return first, nil
+}
+
+// runAtHome renders a chart such that each saved text ends up where it has been before.
+func (s setting) runAtHome(ctx context.Context) (*attempt, error) {
+	first, err := s.run(ctx)
+	if err != nil || first.err != nil || len(first.draws) == 0 {
+		return first, err
+	}
+	saved, err := s.cluster.drawsOf(ctx, s.request.Key)
+	if err != nil || !saved.Homes.strays(homesIn(first.objects, first.draws)) {
+		return first, err
+	}
+
+	probing := s
+	probing.isProbe = true
+	probe, err := probing.run(ctx)
+	if err != nil || probe.err != nil {
+		return probe, err
+	}
+	s.probed = homesIn(probe.objects, probe.draws)
+	for call, value := range probe.draws {
+		if trackedText(call, value) != "" && s.probed[call] == nil {
+			s.probed[call] = []string{}
+		}
+	}
+	s.assigned = saved.Homes.assign(s.probed)
+	return s.run(ctx)
+}
+
+// newHomes returns those that the attempt has found out. Where a saved text turns up
+// says nothing, since lookup may have brought it there.
+func (a *attempt) newHomes(saved draws) homes {
+	found := homes{}
+	for call, fields := range a.probed {
+		found[a.keyOf(call)] = fields
+	}
+	for key, fields := range homesIn(a.objects, a.draws) {
+		if saved.Homes[key] == nil {
+			found[key] = fields
+		}
+	}
+	return found
+}
+
+func (a *attempt) declares(id manifest.ID) bool {
+	return slices.ContainsFunc(a.objects, func(object *manifest.Object) bool {
+		return object.InScope(id.Namespace != "", a.request.Namespace) == id
+	})
+}
+
+func (a *attempt) digest() string {
+	digests := make([]string, len(a.objects))
+	for i, object := range a.objects {
+		digests[i] = object.Namespace + object.Digest
+	}
+	return manifest.Hash(digests...)[:16]
+}
+
+func (a *attempt) rendering() *channel.Rendering {
+	// What is cached must not keep the chart's files alive.
+	setting := a.setting
+	setting.request.Chart, setting.request.Placeholders = nil, true
+	return &channel.Rendering{
+		Objects:   a.objects,
+		Release:   channel.Release{Key: a.request.Key, IsUpgrade: a.request.IsUpgrade, Digest: a.digest(), LookedUp: a.lookedUp},
+		Sensitive: a.sensitive,
+		Err:       a.err,
+		Current:   func(context.Context) bool { return true },
+		WithPlaceholders: func(ctx context.Context, chart *channel.Chart) *channel.Rendering {
+			second := setting
+			second.request.Chart = chart
+			made, err := second.run(ctx)
+			if err != nil {
+				return &channel.Rendering{ClusterErr: err}
+			}
+			return made.rendering()
+		},
+	}
+}
+
+func about(chart *channel.Chart, err error) error {
+	return manifest.Position{File: chart.Path}.Errorf("%w", err)
+}

@@ -1,0 +1,43 @@
+package fetch
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"channeld.io/channeld/pkg/channel"
+)
+
+// readBody returns the file that a reply carries, within the limit on its size.
+func readBody(reply *http.Response) ([]byte, error) {
+	body, err := channel.ReadLimited(reply.Body, reply.ContentLength)
+	if err != nil {
+		return nil, err
+	}
+	encoding := strings.ToLower(reply.Header.Get("Content-Encoding"))
+	if encoding != "gzip" && encoding != "x-gzip" {
+		return body, nil
+	}
+	// Some servers declare a .tar.gz's own compression as its encoding. It stays
+	// packed, so that it has the limits and the checksum of any other archive.
+	if isZippedTar(body) {
+		return body, nil
+	}
+	unzipped, err := gzip.NewReader(bytes.NewReader(body))
+	if err != nil {
+		return nil, fmt.Errorf("the reply's Content-Encoding is gzip, and its body is not: %w", err)
+	}
+	return channel.ReadLimited(unzipped, -1)
+}
+
+func isZippedTar(data []byte) bool {
+	unzipped, err := gzip.NewReader(bytes.NewReader(data))
+	if err != nil {
+		return false
+	}
+	_, err = tar.NewReader(unzipped).Next()
+	return err == nil
+}

@@ -1,0 +1,173 @@
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/s3/types"
+
+	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/manifest"
+)
+
+const (
+	keysAtOnce = 32
+	// prefixAttempts is how often a prefix that changes meanwhile is read in one fetch.
+	prefixAttempts = 3
+)
+
+var errUploading = errors.New("it keeps changing while it is read: is an upload under way?")
+
+// s3Fetcher gets one key of a bucket, or all under a prefix.
+type s3Fetcher struct{ buckets *buckets }
+
+func (f s3Fetcher) Fetch(ctx context.Context, request Request) (snapshot *Snapshot, err error) {
+	err = f.buckets.with(ctx, request.URL.Host, func(client *s3.Client) error {
+		b := bucket{client, request.URL.Host}
+		key, known := strings.TrimPrefix(request.URL.Path, "/"), cmp.Or(request.Known, &Snapshot{})
+		if request.IsTree() {
+			snapshot, err = b.prefix(ctx, key, known)
+		} else {
+			snapshot, err = b.key(ctx, key, known)
+		}
+		return err
+	})
+	return snapshot, err
+}
+
+type bucket struct {
+	client *s3.Client
+	name   string
+}
+
+func (b bucket) key(ctx context.Context, key string, known *Snapshot) (*Snapshot, error) {
+	input := &s3.GetObjectInput{Bucket: &b.name, Key: &key}
+	if known.etag != "" {
+		input.IfNoneMatch = &known.etag
+	}
+	data, etag, err := b.get(ctx, input)
+	if statusOf(err) == http.StatusNotModified {
+		return known, nil
+	}
+	// SeaweedFS answers for a folder as for an empty file.
+	if err == nil && len(data) == 0 {
+		if _, err := b.list(ctx, key+"/"); err == nil {
+			return nil, &types.NoSuchKey{}
+		}
+	}
+	snapshot := fileSnapshot(data)
+	snapshot.etag = etag
+	return snapshot, err
+}
+
+func (b bucket) get(ctx context.Context, input *s3.GetObjectInput) (data []byte, etag string, err error) {
+	output, err := b.client.GetObject(ctx, input)
+	if err != nil {
+		return nil, "", err
+	}
+	defer output.Body.Close()
+	data, err = channel.ReadLimited(output.Body, aws.ToInt64(output.ContentLength))
+	return data, aws.ToString(output.ETag), err
+}
+
+// listing is the files under a prefix, by their names within it.
+type listing struct {
+	objects  map[string]types.Object
+	etags    map[string]string
+	uploaded time.Time
+}
+
+// prefix lists, reads each file by its ETag, and lists again, since a bucket has no revisions.
+func (b bucket) prefix(ctx context.Context, prefix string, known *Snapshot) (*Snapshot, error) {
+	before, err := b.list(ctx, prefix)
+	if err != nil || maps.Equal(before.etags, known.etags) {
+		return known, err
+	}
+	for range prefixAttempts {
+		snapshot, err := b.read(ctx, before, known)
+		changed := statusOf(err) == http.StatusPreconditionFailed || statusOf(err) == http.StatusNotFound
+		if err != nil && !changed {
+			return nil, err
+		}
+		after, err := b.list(ctx, prefix)
+		if err != nil || !changed && maps.Equal(before.etags, after.etags) {
+			return snapshot, err
+		}
+		before = after
+	}
+	return nil, errUploading
+}
+
+func (b bucket) list(ctx context.Context, prefix string) (listing, error) {
+	l, size := listing{objects: map[string]types.Object{}, etags: map[string]string{}}, int64(0)
+	for pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix}); pages.HasMorePages(); {
+		page, err := pages.NextPage(ctx)
+		if err != nil {
+			return l, err
+		}
+		for _, object := range page.Contents {
+			name := strings.TrimPrefix(aws.ToString(object.Key), prefix)
+			// A console makes such a key to show an empty folder.
+			if name == "" || strings.HasSuffix(name, "/") {
+				continue
+			}
+			l.objects[name], l.etags[name] = object, aws.ToString(object.ETag)
+			if modified := aws.ToTime(object.LastModified); modified.After(l.uploaded) {
+				l.uploaded = modified
+			}
+			if !isTooLarge(object) {
+				size += aws.ToInt64(object.Size)
+			}
+		}
+		switch {
+		case size > channel.MaxSourceSize:
+			return l, channel.ErrSourceTooLarge
+		case len(l.objects) > channel.MaxEntries:
+			return l, channel.ErrTooManyEntries
+		}
+	}
+	if len(l.objects) == 0 {
+		return l, errors.New("the bucket has nothing under this prefix")
+	}
+	return l, nil
+}
+
+func isTooLarge(object types.Object) bool { return aws.ToInt64(object.Size) > manifest.MaxFileSize }
+
+// read downloads only the files that are not as they were known.
+func (b bucket) read(ctx context.Context, l listing, known *Snapshot) (*Snapshot, error) {
+	kept := map[string]channel.Entry{}
+	if known.Tree != nil {
+		for _, entry := range known.Tree.Entries() {
+			kept[entry.Name] = entry
+		}
+	}
+	names := slices.Sorted(maps.Keys(l.objects))
+	entries, errs := parallel.Try(names, keysAtOnce, func(name string) (channel.Entry, error) {
+		object := l.objects[name]
+		switch {
+		case known.etags[name] == l.etags[name]:
+			return kept[name], nil
+		case isTooLarge(object):
+			return channel.Entry{Name: name, Fault: channel.ErrFileTooLarge.Error()}, nil
+		}
+		data, _, err := b.get(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: object.Key, IfMatch: object.ETag})
+		return channel.Entry{Name: name, Data: data}, err
+	})
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
+	}
+	snapshot, err := treeSnapshot(entries, manifest.Hash(fmt.Sprint(l.etags)))
+	snapshot.etags, snapshot.Uploaded = l.etags, l.uploaded
+	return snapshot, err
+}
