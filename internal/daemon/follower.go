@@ -14,9 +14,9 @@ import (
 	"channeld.io/channeld/internal/source/revision"
 )
 
-// loadPatience is how long a revision waits for one URL, build or decryption. After
+// loadTimeout is how long a revision waits for one URL, build or decryption. After
 // that the other addons go ahead without it.
-const loadPatience = 2 * time.Second
+const loadTimeout = 2 * time.Second
 
 // Follower loads a source whenever it may have changed. It works beside the
 // passes, so that no fetch or build delays a repair.
@@ -37,7 +37,7 @@ type Follower struct {
 // NewFollower checks location, which need not exist yet.
 func NewFollower(location string, options revision.Options) (*Follower, error) {
 	f := &Follower{changed: make(chan struct{}, 1), interrupt: func() {}}
-	options.Source.Patience, options.Source.Ready = loadPatience, func() { f.lookNow(source.Resume) }
+	options.Source.Timeout, options.Source.Ready = loadTimeout, func() { f.lookNow(source.Resume) }
 	loader, err := revision.NewLoader(location, options)
 	f.loader = loader
 	return f, err

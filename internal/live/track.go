@@ -20,8 +20,8 @@ import (
 const (
 	// ownPageSize is large because these lists hold only what is kept anyway.
 	ownPageSize = 2000
-	// listPatience is how long a watching Tracker waits for a list.
-	listPatience = 5 * time.Second
+	// listTimeout is how long a watching Tracker waits for a list.
+	listTimeout = 5 * time.Second
 )
 
 // ErrStillListing is the error of a kind whose first list is taking long.
@@ -40,7 +40,7 @@ type Tracker struct {
 func NewTracker(connection *Connection, cache *Cache, changed func(Change)) *Tracker {
 	t := &Tracker{connection: connection, cache: cache, changed: changed}
 	if changed != nil {
-		t.lists.Patience = listPatience
+		t.lists.Timeout = listTimeout
 		t.lists.Late = func(kind schema.GroupKind) {
 			t.lists.Discard(kind)
 			changed(Change{Kind: kind})

@@ -16,7 +16,7 @@ import (
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/render/variables/substitute"
 	"channeld.io/channeld/internal/source"
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/cluster"
 )
 
@@ -137,7 +137,7 @@ func (b *batch) checkLookup(ctx context.Context, step plan.Step) error {
 		return nil
 	}
 	current, err := b.step.connection.GetWhole(ctx, step.Object.ID)
-	if err == nil && channel.ContentDigest(current) != seen {
+	if err == nil && spec.ContentDigest(current) != seen {
 		return fmt.Errorf("%w: it has changed, and its chart, which reads it, is rendered again first", applier.ErrNotYet)
 	}
 	return nil

@@ -113,7 +113,7 @@ func New(connection *live.Connection, options Options) *Engine {
 	}
 	contents := &contents{store: kept.Store{Record: store}, memory: memory}
 	checks := &checkStep{connection: connection, actor: acting, memory: memory, contents: contents, turns: make(chan struct{}, mostRequests)}
-	checks.background.Patience = stallLimit
+	checks.background.Timeout = stallLimit
 	checks.background.Late = func(label string) { options.Notify(result.Subject(label)) }
 	return &Engine{
 		contents:   contents,

@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"strings"
 
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/reconcile/hooks"
@@ -91,7 +90,7 @@ func (h *hookStep) prunerFor(release *plan.Release) *pruner.Pruner {
 // ensureNamespace creates that of an object's release, unless the source declares it.
 // It gets no marks, and so is never pruned.
 func ensureNamespace(ctx context.Context, acting actor, desired *plan.Desired, object *plan.Object) (result.Outcome, error) {
-	name, _, _ := strings.Cut(object.Release, "/")
+	name := object.Release.Namespace()
 	outcome := result.Outcome{Addon: object.Addon.Name, Object: manifest.NewID(manifest.Namespace, "", name), Action: result.Unchanged}
 	if desired.Objects[outcome.Object] != nil {
 		return outcome, nil

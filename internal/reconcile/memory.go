@@ -40,8 +40,8 @@ type memory struct {
 	addons   map[string]*addonMemory
 
 	// hookRunners and hookProgress are by the key of a release.
-	hookRunners  map[string]*hookRunner
-	hookProgress map[string]plan.HookProgress
+	hookRunners  map[manifest.ReleaseKey]*hookRunner
+	hookProgress map[manifest.ReleaseKey]plan.HookProgress
 	// trials is by label. keptUnused is set if a kept content may no longer be needed, and
 	// standInsStale if the desired state no longer has the right ones.
 	trials                    map[string]plan.TrialNote
@@ -105,8 +105,8 @@ func newMemory(options Options, cache *live.Cache, controls func() record.Contro
 		ledger:   result.Ledger{},
 		trials:   map[string]plan.TrialNote{},
 
-		hookRunners:  map[string]*hookRunner{},
-		hookProgress: map[string]plan.HookProgress{},
+		hookRunners:  map[manifest.ReleaseKey]*hookRunner{},
+		hookProgress: map[manifest.ReleaseKey]plan.HookProgress{},
 	}
 }
 

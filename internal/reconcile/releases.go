@@ -37,11 +37,11 @@ func (m *memory) noteReleases(p plan.Plan, lookedUp bool) {
 }
 
 // setRelease removes an entry that is the zero value. Earlier states keep their map.
-func (m *memory) setRelease(key string, entry record.Release) {
+func (m *memory) setRelease(key manifest.ReleaseKey, entry record.Release) {
 	if m.now.state.Releases[key] == entry {
 		return
 	}
-	releases := map[string]record.Release{}
+	releases := map[manifest.ReleaseKey]record.Release{}
 	maps.Copy(releases, m.now.state.Releases)
 	releases[key] = entry
 	if entry == (record.Release{}) {
@@ -73,7 +73,7 @@ type dueRun struct {
 func (m *memory) dueHooks(ctx context.Context, labels []string, retry bool) (due []dueRun) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	wanted := map[string]bool{}
+	wanted := map[manifest.ReleaseKey]bool{}
 	for _, label := range labels {
 		summary := m.currentSummary(label)
 		if summary == nil {

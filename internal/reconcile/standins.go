@@ -19,6 +19,7 @@ import (
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/internal/source/revision"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -51,7 +52,7 @@ func needNoSource(state *record.State, controls record.Controls) bool {
 // withoutSource returns an unreadable revision with the record's addons, all of them unread.
 func withoutSource(unreadable *revision.Revision, state *record.State) *revision.Revision {
 	r := *unreadable
-	r.ID, r.Channel = state.Revision, &channel.Channel{File: state.ChannelFile, Form: channel.Form(state.Form)}
+	r.ID, r.Channel = state.Revision, &channel.Channel{File: state.ChannelFile, Form: spec.Form(state.Form)}
 	for _, label := range slices.Sorted(maps.Keys(state.Addons)) {
 		r.Channel.Addons = append(r.Channel.Addons, &channel.Addon{Name: state.Addons[label].Name, Label: label, Err: plan.ErrUnread})
 	}
@@ -154,7 +155,7 @@ func (s *standIns) standIn(ctx context.Context, source *channel.Addon, recorded 
 		Label:     source.Label,
 		Objects:   slices.DeleteFunc(objects, func(object *manifest.Object) bool { return others.Has(object.ID) }),
 		Content:   name.Content,
-		Form:      channel.Form(recorded.Form),
+		Form:      spec.Form(recorded.Form),
 		Prune:     recorded.Prune,
 		Selector:  recorded.Selector,
 		DependsOn: recorded.DependsOn,

@@ -3,7 +3,7 @@ package record
 // Release is what is known of a chart's release, in whichever addon it is.
 type Release struct {
 	Addon string `json:"addon"`
-	// Installed is the channel.Release.Digest with which its install has finished, and
+	// Installed is the spec.Release.Digest with which its install has finished, and
 	// Upgraded is set once it has been rendered as an upgrade.
 	Installed string `json:"installed,omitempty"`
 	Upgraded  bool   `json:"upgraded,omitempty"`

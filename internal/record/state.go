@@ -33,7 +33,7 @@ type State struct {
 	Namespace string `json:"namespace,omitempty"`
 	// Variables names where their values came from, if they were on.
 	Variables []string `json:"variables,omitempty"`
-	// Form is the channel.Form in which the source was last applied.
+	// Form is the spec.Form in which the source was last applied.
 	Form string `json:"form,omitempty"`
 	// Revision is the last that was read.
 	Revision string `json:"revision,omitempty"`
@@ -51,8 +51,8 @@ type State struct {
 	// Jobs holds, by manifest.ID.Key, the self-removing Jobs that have been started.
 	Jobs map[string]Job `json:"jobs,omitempty"`
 	// Releases holds those of charts, by NAMESPACE/NAME.
-	Releases map[string]Release `json:"releases,omitempty"`
-	Brakes   BrakeHistory       `json:"doubts,omitzero"`
+	Releases map[manifest.ReleaseKey]Release `json:"releases,omitempty"`
+	Brakes   BrakeHistory                    `json:"doubts,omitzero"`
 
 	// History holds the last revisions that have changed something, the latest first.
 	History []Revision `json:"history,omitempty"`
@@ -91,7 +91,7 @@ type Addon struct {
 	Unverified []string `json:"unverified,omitempty"`
 	// KOps identifies the entry for which kOps' annotation was last made current.
 	KOps string `json:"kops,omitempty"`
-	// Form is the channel.Form in which the addon was last applied.
+	// Form is the spec.Form in which the addon was last applied.
 	Form     string    `json:"form,omitempty"`
 	Rollback *Rollback `json:"rollback,omitempty"`
 }

@@ -23,7 +23,7 @@ type Artifact struct {
 	remotes  *remotes
 }
 
-// Get is channel.Options.Fetch. If it takes too long, the error is channel.ErrStillLoading.
+// Get is channel.Options.Fetch. If it takes too long, the error is spec.ErrStillLoading.
 func (a *Artifact) Get(ctx context.Context, need channel.Need) (*channel.Remote, error) {
 	snapshot, err := a.remotes.get(ctx, need)
 	a.recorder.noteDownload(download{request: fetch.Request{Address: need.Address}, fixed: isFixed(need, snapshot)}.of(snapshot, err))

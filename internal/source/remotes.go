@@ -9,6 +9,7 @@ import (
 	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/internal/source/fetch"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 )
 
 // Look says how much a look at the source asks again.
@@ -50,7 +51,7 @@ type remotes struct {
 
 func newRemotes(client *fetch.Client, options Options) *remotes {
 	r := &remotes{client: client, current: map[string]lastFetch{}}
-	r.background.Patience = options.Patience
+	r.background.Timeout = options.Timeout
 	r.background.Late = func(string) {
 		if options.Ready != nil {
 			options.Ready()
@@ -104,7 +105,7 @@ func (r *remotes) get(ctx context.Context, need channel.Need) (*fetch.Snapshot, 
 		})
 		last = r.last(key)
 		if !done {
-			last.err = fmt.Errorf("%s: %w", need.Address, channel.ErrStillLoading)
+			last.err = fmt.Errorf("%s: %w", need.Address, spec.ErrStillLoading)
 		}
 	} else {
 		r.background.Discard(key)
@@ -131,7 +132,7 @@ func (r *remotes) fetch(ctx context.Context, request fetch.Request) (*fetch.Snap
 	if err != nil {
 		next = lastFetch{snapshot: last.snapshot, err: err, distrusted: last.distrusted}
 	}
-	next.slow = r.background.Patience > 0 && time.Since(began) >= r.background.Patience
+	next.slow = r.background.Timeout > 0 && time.Since(began) >= r.background.Timeout
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.current[request.Key()] = next

@@ -21,10 +21,10 @@ import (
 // Options say how to reach a source.
 type Options struct {
 	fetch.Options
-	// Patience, if set, is how long Artifact.Get waits. Ready is called when something
+	// Timeout, if set, is how long Artifact.Get waits. Ready is called when something
 	// that it gave up on has arrived.
-	Patience time.Duration
-	Ready    func()
+	Timeout time.Duration
+	Ready   func()
 }
 
 // Location identifies a source, without credentials.

@@ -19,10 +19,10 @@ type Cache struct {
 	declared declared
 }
 
-// SetPatience makes loads stop waiting for a kustomization, a chart or a decryption
+// SetTimeout makes loads stop waiting for a kustomization, a chart or a decryption
 // that has taken so long. Its addon is then Loading, and ready is called when to load again.
-func (c *Cache) SetPatience(patience time.Duration, ready func()) {
-	c.renders.Patience = patience
+func (c *Cache) SetTimeout(patience time.Duration, ready func()) {
+	c.renders.Timeout = patience
 	c.renders.Late = func(string) { ready() }
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/pruner"
 )
@@ -32,21 +33,6 @@ var (
 	ErrTooManyObjects = fmt.Errorf("the source has more than the limit of %d objects", MaxObjects)
 	ErrTooManyAddons  = fmt.Errorf("the source has more than the limit of %d addons", MaxAddons)
 	ErrTooManyEntries = fmt.Errorf("the source has more than the limit of %d files and directories", MaxEntries)
-)
-
-// ErrStillLoading is what Options.Fetch returns for what it has stopped
-// waiting for, and the error of a Loading addon that has never been loaded.
-var ErrStillLoading = errors.New("is still being fetched or built")
-
-// Form is how files make objects. The same files make others in another form, as
-// when a base is there and the kustomization that patches it is not.
-type Form string
-
-// The forms. That of an addon with kustomizations also has a digest of their names.
-const (
-	FormFiles   Form = "files"
-	FormBuilt   Form = "built"
-	FormEntries Form = "entries"
 )
 
 // PruneSpec says where an addon's leftovers may be.
@@ -72,7 +58,11 @@ type Channel struct {
 	// another load may do better.
 	Unsettled bool
 
-	Form Form
+	// Incomplete is set if the source may have more addons than Addons, because the
+	// kustomization that names them has not been built yet, or does not build.
+	Incomplete bool
+
+	Form spec.Form
 	// Unpinned is set if a manifest came from a URL with no manifestHash to tie it
 	// to this revision of the channel file.
 	Unpinned bool
@@ -96,46 +86,23 @@ type Addon struct {
 	// Skipped says why no entry of the addon applies to this cluster.
 	Skipped string
 	// Loading is set if part of the addon is as the last load had it, because it
-	// takes too long; see Cache.SetPatience.
+	// takes too long; see Cache.SetTimeout.
 	Loading bool
 	// Unreachable says why remote inputs of the addon cannot be fetched now. Their last
 	// good copies stand in, so Objects may be applied, and may be out of date.
 	Unreachable []string
-	Form        Form
+	Form        spec.Form
 
 	Prune     *PruneSpec
 	DependsOn []string
 	Wait      bool
 	Selector  map[string]string
-	Rollback  Rollback
+	Rollback  spec.Rollback
 	// KOps is set for an entry of a channel file.
-	KOps *KOps
+	KOps *spec.KOps
 	// Releases are those of its charts, also if it is broken.
-	Releases []Release
+	Releases []spec.Release
 }
-
-// KOps holds what a channel file says of an addon for kOps' sake.
-type KOps struct {
-	Namespace string
-	ID        string
-	// ManifestHash is what kOps would record for the manifest as it now is.
-	ManifestHash       string
-	NeedsPKI           bool
-	NeedsRollingUpdate RollingUpdate
-
-	// declaredHash is the entry's own manifestHash, unless the manifest contradicts it.
-	declaredHash *string
-}
-
-// RollingUpdate names the nodes that must be replaced when an addon changes.
-type RollingUpdate string
-
-// The values of needsRollingUpdate.
-const (
-	RollControlPlane RollingUpdate = "control-plane"
-	RollWorkers      RollingUpdate = "workers"
-	RollAll          RollingUpdate = "all"
-)
 
 // Err joins the errors of all addons.
 func (c *Channel) Err() error {

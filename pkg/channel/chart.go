@@ -17,7 +17,7 @@ type renderedChart struct {
 }
 
 func (c *Chart) digest() string {
-	parts := []string{c.Path, c.Namespace, c.ReleaseName, c.Key, fmt.Sprint(c.Version, c.SkipCRDs, c.KubeVersion, c.APIVersions)}
+	parts := []string{c.Path, c.Namespace, c.ReleaseName, string(c.Key), fmt.Sprint(c.Version, c.SkipCRDs, c.KubeVersion, c.APIVersions)}
 	for _, files := range [][]File{c.Files, c.Values} {
 		for _, file := range files {
 			parts = append(parts, file.Name, string(file.Data))
@@ -38,7 +38,7 @@ func (r *render) renderChart(chart Chart) (*Rendering, error) {
 		}
 		chart.Namespace = namespace
 	}
-	chart.Key = chart.Namespace + "/" + cmp.Or(chart.Key, chart.ReleaseName)
+	chart.Key = manifest.NewReleaseKey(chart.Namespace, cmp.Or(string(chart.Key), chart.ReleaseName))
 	chart.Channel = r.channelName
 	var known *renderedChart
 	r.note(func() { known = r.inputs.charts[chart.Key] })
@@ -72,7 +72,7 @@ func (r *render) renderAnew(chart *Chart) *Rendering {
 	current := next.real.Current
 	r.note(func() {
 		r.inputs.charts[chart.Key] = next
-		r.inputs.conditions[chart.Key] = func(ctx context.Context, _ *loader) bool { return current(ctx) }
+		r.inputs.conditions[string(chart.Key)] = func(ctx context.Context, _ *loader) bool { return current(ctx) }
 		r.sensitive = r.sensitive || next.real.Sensitive
 		r.transient = r.transient || next.real.ClusterErr != nil
 	})

@@ -11,6 +11,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -60,9 +61,9 @@ func (l *loader) collect(ctx context.Context, addon *Addon, documents []*documen
 		l.written[addon] = writtenDigest(documents)
 	}
 	addon.Err = errors.Join(errs...)
-	addon.Form = FormFiles
+	addon.Form = spec.FormFiles
 	if len(kustomizations) > 0 {
-		addon.Form = FormBuilt + Form(" "+manifest.Hash(kustomizations...)[:8])
+		addon.Form = spec.FormBuilt + spec.Form(" "+manifest.Hash(kustomizations...)[:8])
 	}
 }
 
@@ -152,9 +153,9 @@ func (l *loader) noteObjects(c *Channel, addon *Addon) (files []string) {
 // checkReleases fails the addons that have a release of the same name, whose hooks and
 // random values would be taken for each other's.
 func checkReleases(addons []*Addon) {
-	first := map[string]*Addon{}
+	first := map[manifest.ReleaseKey]*Addon{}
 	for _, addon := range addons {
-		addon.Releases = slices.CompactFunc(addon.Releases, func(a, b Release) bool { return a.Key == b.Key })
+		addon.Releases = slices.CompactFunc(addon.Releases, func(a, b spec.Release) bool { return a.Key == b.Key })
 		for _, release := range addon.Releases {
 			other := cmp.Or(first[release.Key], addon)
 			first[release.Key] = other

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/pkg/channel/spec"
 )
 
 // job loads one document. Walking a tree yields jobs, which then run in parallel.
@@ -37,10 +38,10 @@ func (l *loader) directory(ctx context.Context, name string, top place) (*Channe
 		addons = append(addons, addon)
 		jobs[addon] = work
 	}
-	form := FormFiles
+	form := spec.FormFiles
 	l.sourceName = name
 	if whole := l.asWhole(ctx, top, listing, true); whole != nil {
-		form = FormBuilt
+		form = spec.FormBuilt
 		add(name, whole)
 		listing.entries = nil
 	}
@@ -62,7 +63,7 @@ func (l *loader) directory(ctx context.Context, name string, top place) (*Channe
 		}
 	}
 	documents := l.run(ctx, addons, jobs)
-	if form == FormBuilt {
+	if form == spec.FormBuilt {
 		addons = l.withParts(ctx, addons[0], documents[addons[0]][0])
 	}
 	if len(addons) > MaxAddons {

@@ -10,6 +10,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"channeld.io/channeld/internal/render/variables/substitute"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -35,7 +36,7 @@ type document struct {
 	// templates have yet to become objects, which is a part of the completion.
 	templates  []template
 	completion *completion
-	releases   []Release
+	releases   []spec.Release
 	// remotes are the remote inputs that it was made from.
 	remotes  []Need
 	settings settings
@@ -129,7 +130,7 @@ func (l *loader) reader(cost *manifest.Cost) manifest.Reader {
 // standIn returns the last document of a name, if there is one, marked as loading.
 func (l *loader) standIn(name string, last *document) *document {
 	if last == nil {
-		return &document{name: name, loading: true, err: fmt.Errorf("%s: %w", name, ErrStillLoading)}
+		return &document{name: name, loading: true, err: fmt.Errorf("%s: %w", name, spec.ErrStillLoading)}
 	}
 	l.objects.Add(int64(last.size()))
 	stale := *last

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -34,7 +35,7 @@ func (l *loader) channelFile(ctx context.Context, file *document, from origin) (
 	if parsed.Kind != "Addons" {
 		return nil, manifest.Position{File: file.name, Line: file.root.Line}.Errorf("kind is %q: a channel file has kind Addons", parsed.Kind)
 	}
-	c := &Channel{Name: manifest.ChildText(&parsed.Metadata, "name"), File: file.name, Form: FormEntries}
+	c := &Channel{Name: manifest.ChildText(&parsed.Metadata, "name"), File: file.name, Form: spec.FormEntries}
 	l.channelName = c.Name
 	var entries []*Addon
 	var wanted []wantedEntry
@@ -71,7 +72,7 @@ func (l *loader) channelFile(ctx context.Context, file *document, from origin) (
 	}
 	for addon, documents := range l.run(ctx, loaded, l.entryJobs(ctx, wanted, loaded, from)) {
 		if len(documents) == 1 && addon.KOps != nil {
-			addon.KOps.noteHashes(documents[0].hashes)
+			noteHashes(addon.KOps, documents[0].hashes)
 		}
 	}
 	shareErrors(c.Addons, entries)
@@ -83,10 +84,10 @@ func readEntry(at manifest.Position, node *yaml.Node, channelName string) (addon
 	var entry addonEntry
 	errs := []error{decodeStrictly(at.File, node, &entry)}
 	if entry.NeedsRollingUpdate == "worker" { // kOps' own spelling
-		entry.NeedsRollingUpdate = RollWorkers
+		entry.NeedsRollingUpdate = spec.RollWorkers
 	}
-	if !slices.Contains([]RollingUpdate{"", RollControlPlane, RollWorkers, RollAll}, entry.NeedsRollingUpdate) {
-		errs = append(errs, at.Errorf("needsRollingUpdate is %q: use %s, %s or %s", entry.NeedsRollingUpdate, RollControlPlane, RollWorkers, RollAll))
+	if !slices.Contains([]spec.RollingUpdate{"", spec.RollControlPlane, spec.RollWorkers, spec.RollAll}, entry.NeedsRollingUpdate) {
+		errs = append(errs, at.Errorf("needsRollingUpdate is %q: use %s, %s or %s", entry.NeedsRollingUpdate, spec.RollControlPlane, spec.RollWorkers, spec.RollAll))
 	}
 	if entry.NeedsPKI && len(validation.IsDNS1123Subdomain(cmp.Or(entry.Name, channelName))) > 0 {
 		errs = append(errs, at.Errorf("needsPKI names a Secret after the addon: use only lower-case letters, digits, - and . in its name"))
@@ -103,7 +104,7 @@ func readEntry(at manifest.Position, node *yaml.Node, channelName string) (addon
 	addon := &Addon{
 		Name: cmp.Or(entry.Name, channelName), Err: errors.Join(errs...),
 		Prune: entry.Prune, DependsOn: entry.DependsOn, Wait: entry.Wait, Selector: entry.Selector,
-		KOps: &KOps{
+		KOps: &spec.KOps{
 			Namespace: cmp.Or(entry.Namespace, metav1.NamespaceSystem), ID: entry.ID, ManifestHash: entry.ManifestHash,
 			NeedsPKI: entry.NeedsPKI, NeedsRollingUpdate: entry.NeedsRollingUpdate,
 		},

@@ -12,6 +12,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"channeld.io/channeld/internal/base/suggest"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -27,22 +28,22 @@ type addonsFile struct {
 }
 
 type addonEntry struct {
-	Name               string            `yaml:"name"`
-	Namespace          string            `yaml:"namespace"`
-	Selector           map[string]string `yaml:"selector"`
-	ID                 string            `yaml:"id"`
-	Version            string            `yaml:"version"` // accepted; kOps no longer acts on it either
-	Manifest           string            `yaml:"manifest"`
-	Helm               *helmEntry        `yaml:"helm"`
-	ManifestHash       string            `yaml:"manifestHash"`
-	KubernetesVersion  string            `yaml:"kubernetesVersion"`
-	Prune              *PruneSpec        `yaml:"prune"`
-	NeedsPKI           bool              `yaml:"needsPKI"`
-	NeedsRollingUpdate RollingUpdate     `yaml:"needsRollingUpdate"`
-	DependsOn          []string          `yaml:"dependsOn"`
-	Wait               bool              `yaml:"wait"`
-	RollbackAfter      string            `yaml:"rollbackAfter"`
-	Migrates           string            `yaml:"migrates"`
+	Name               string             `yaml:"name"`
+	Namespace          string             `yaml:"namespace"`
+	Selector           map[string]string  `yaml:"selector"`
+	ID                 string             `yaml:"id"`
+	Version            string             `yaml:"version"` // accepted; kOps no longer acts on it either
+	Manifest           string             `yaml:"manifest"`
+	Helm               *helmEntry         `yaml:"helm"`
+	ManifestHash       string             `yaml:"manifestHash"`
+	KubernetesVersion  string             `yaml:"kubernetesVersion"`
+	Prune              *PruneSpec         `yaml:"prune"`
+	NeedsPKI           bool               `yaml:"needsPKI"`
+	NeedsRollingUpdate spec.RollingUpdate `yaml:"needsRollingUpdate"`
+	DependsOn          []string           `yaml:"dependsOn"`
+	Wait               bool               `yaml:"wait"`
+	RollbackAfter      string             `yaml:"rollbackAfter"`
+	Migrates           string             `yaml:"migrates"`
 }
 
 var kindAddons = regexp.MustCompile(`(?m)^\W{0,8}kind\W+Addons\b`)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+
+	"channeld.io/channeld/pkg/channel/spec"
 )
 
 const sha256Prefix = "sha256:"
@@ -61,7 +63,7 @@ func (p pin) check(d *document) *document {
 }
 
 // noteHashes replaces the entry's manifestHash by what is known of its one file.
-func (k *KOps) noteHashes(file hashes) {
+func noteHashes(k *spec.KOps, file hashes) {
 	declared := k.ManifestHash
 	// A hash in another format than ours is all that kOps will compare.
 	if declared != "" && !sha256Hex.MatchString(declared) {
@@ -69,15 +71,6 @@ func (k *KOps) noteHashes(file hashes) {
 	}
 	k.ManifestHash = file.trimmed
 	if declared == "" || file.match(declared) {
-		k.declaredHash = &declared
+		k.DeclaredHash = &declared
 	}
-}
-
-// IsRecordedAs reports whether an id and a manifestHash from kOps' annotation stand
-// for the addon as it now is. kOps records the entry's hash as written, also none.
-func (k *KOps) IsRecordedAs(id, manifestHash string) bool {
-	if id != k.ID {
-		return false
-	}
-	return manifestHash == k.ManifestHash || k.declaredHash != nil && manifestHash == *k.declaredHash
 }

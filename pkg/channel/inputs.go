@@ -30,7 +30,7 @@ type inputs struct {
 
 	// The next render of the document reuses what has not changed of these.
 	decrypted map[digest]decryption
-	charts    map[string]*renderedChart
+	charts    map[manifest.ReleaseKey]*renderedChart
 }
 
 type usedRemote struct {
@@ -50,7 +50,7 @@ func newInputs(given string) *inputs {
 		conditions: map[string]condition{},
 		remotes:    map[string]usedRemote{},
 		decrypted:  map[digest]decryption{},
-		charts:     map[string]*renderedChart{},
+		charts:     map[manifest.ReleaseKey]*renderedChart{},
 	}
 }
 

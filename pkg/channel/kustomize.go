@@ -17,6 +17,8 @@ import (
 	"sigs.k8s.io/kustomize/api/resmap"
 	"sigs.k8s.io/kustomize/api/resource"
 	"sigs.k8s.io/kustomize/kyaml/openapi"
+
+	"channeld.io/channeld/pkg/manifest"
 )
 
 func isKustomization(file string) bool {
@@ -47,7 +49,7 @@ func (l *loader) kustomize(ctx context.Context, dir place, file string, isSource
 func (b *build) again(chosen selection) *build {
 	// Loading the schema takes longer than most builds, and many never need it.
 	// It pays only where no build may keep another waiting.
-	next := b.fresh(chosen, b.Cache.renders.Patience > 0)
+	next := b.fresh(chosen, b.Cache.renders.Timeout > 0)
 	resources, err := next.resources()
 	if next.sharesSchema && next.hasOwnSchema {
 		next = b.fresh(chosen, false)
@@ -112,7 +114,7 @@ func (b *build) whileWaiting(wait func()) {
 func (b *build) take(r *resource.Resource) {
 	annotations := r.GetAnnotations()
 	d := b.documentOf(annotations[partTag])
-	t := template{file: b.file, built: true, literal: annotations[literalTag] != "", release: annotations[releaseTag]}
+	t := template{file: b.file, built: true, literal: annotations[literalTag] != "", release: manifest.ReleaseKey(annotations[releaseTag])}
 	if origin, err := r.GetOrigin(); err == nil && origin != nil {
 		t.generated = origin.ConfiguredBy.Kind == "SecretGenerator"
 		if origin.Path != "" {

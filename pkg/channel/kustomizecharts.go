@@ -137,7 +137,7 @@ func (b *build) listedChart(file place, home string, spec listedChart, literal b
 	if err != nil {
 		return nil, err
 	}
-	chart.Namespace, chart.ReleaseName, chart.Key = cmp.Or(spec.Namespace, chart.settings[namespaceAnnotation]), spec.ReleaseName, spec.key
+	chart.Namespace, chart.ReleaseName, chart.Key = cmp.Or(spec.Namespace, chart.settings[namespaceAnnotation]), spec.ReleaseName, manifest.ReleaseKey(spec.key)
 	chart.SkipCRDs, chart.KubeVersion, chart.APIVersions = !spec.IncludeCRDs, spec.KubeVersion, spec.ApiVersions
 	literal = literal || chart.settings.literal()
 	first, err := b.firstValues(file, chart, spec, literal)
@@ -208,7 +208,7 @@ func (b *build) asResources(rendering *Rendering, spec listedChart) []byte {
 		if isHook && spec.SkipHooks || spec.SkipTests && object.Skip == "helm.sh/hook: test" {
 			continue
 		}
-		tagged := object.Annotated(konfig.HelmGeneratedAnnotation, "true").Annotated(releaseTag, rendering.Release.Key).Annotated(fileTag, object.Position.File)
+		tagged := object.Annotated(konfig.HelmGeneratedAnnotation, "true").Annotated(releaseTag, string(rendering.Release.Key)).Annotated(fileTag, object.Position.File)
 		if spec.part != "" {
 			tagged = tagged.Annotated(partTag, spec.part)
 		}

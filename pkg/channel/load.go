@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"channeld.io/channeld/pkg/address"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -188,7 +189,7 @@ func (l *loader) single(ctx context.Context, name string, data []byte, from orig
 	}
 	addon := &Addon{Name: addonName(name), Prune: &PruneSpec{Auto: true}}
 	l.collect(ctx, addon, []*document{l.finishDocument(ctx, file)})
-	return l.finish(&Channel{Addons: []*Addon{addon}, Form: FormFiles})
+	return l.finish(&Channel{Addons: []*Addon{addon}, Form: spec.FormFiles})
 }
 
 func (l *loader) overLimit() error {

@@ -12,6 +12,7 @@ import (
 
 	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/pkg/address"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -48,7 +49,7 @@ func (l *loader) manifestJobs(ctx context.Context, e wantedEntry, from origin) [
 	switch {
 	case result.Remote == nil:
 		return []job{func() *document {
-			return &document{name: name, err: result.err, loading: errors.Is(result.err, ErrStillLoading)}
+			return &document{name: name, err: result.err, loading: errors.Is(result.err, spec.ErrStillLoading)}
 		}}
 	case result.Tree == nil:
 		return []job{func() *document { return l.downloaded(name, result, pin{e.spec.ManifestHash, relative}) }}
@@ -96,7 +97,7 @@ func (l *loader) downloaded(name string, result fetched, expected pin) *document
 	d := expected.check(parsed)
 	// The copy that stands in is an older one, so the fault is not in its hash.
 	if result.err != nil && d.err != nil && parsed.err == nil {
-		return &document{name: name, err: result.err, loading: errors.Is(result.err, ErrStillLoading)}
+		return &document{name: name, err: result.err, loading: errors.Is(result.err, spec.ErrStillLoading)}
 	}
 	return d
 }

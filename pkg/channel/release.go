@@ -2,15 +2,11 @@ package channel
 
 import (
 	"context"
-	"fmt"
-	"maps"
 	"slices"
 	"strings"
-	"time"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"channeld.io/channeld/internal/base/untyped"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -34,7 +30,7 @@ type Chart struct {
 	Channel                string
 	Namespace, ReleaseName string
 	// Key is NAMESPACE/NAME, unless several charts have that.
-	Key      string
+	Key      manifest.ReleaseKey
 	SkipCRDs bool
 	// KubeVersion and APIVersions are kustomize's fields of those names.
 	KubeVersion string
@@ -45,7 +41,7 @@ type Chart struct {
 type Rendering struct {
 	// Objects are as the templates have them; see manifest.Object.InRelease.
 	Objects []*manifest.Object
-	Release Release
+	Release spec.Release
 	// Draws is the Secret that keeps the release's random values, if it has any.
 	Draws *manifest.Object
 	// Sensitive is set if the chart has drawn a value or looked up a Secret.
@@ -60,54 +56,9 @@ type Rendering struct {
 	WithPlaceholders func(context.Context, *Chart) *Rendering
 }
 
-// Release is one rendering of a chart, as far as the cluster has to remember it.
-type Release struct {
-	// Key is Chart.Key, and manifest.Object.Release of its objects.
-	Key       string
-	IsUpgrade bool
-	// Digest is that of the objects as the chart has rendered them.
-	Digest string
-	// DrawsName is that of the Secret with its random values, if it has any.
-	DrawsName    string
-	Certificates []Certificate
-	// LookedUp holds the ContentDigest of each of its own objects that the chart has read.
-	LookedUp map[manifest.ID]string
-}
-
-// ContentDigest covers all of a live object but its metadata and status.
-func ContentDigest(object *unstructured.Unstructured) string {
-	content := maps.Clone(object.Object)
-	for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {
-		delete(content, field)
-	}
-	return manifest.Hash(fmt.Sprint(content))
-}
-
-// DrawsMissing says what to do about a release that has objects, and not the Secret with its random values.
-func DrawsMissing(secret manifest.ID) string {
-	return "the release is installed, and " + secret.String() + ", which keeps its random values, is missing. " +
-		"If it has been renamed, give it its old name with releaseName or channeld.io/release-name. " +
-		"If not, restore that Secret, or run channeld retry --redraw for the addon, which changes its passwords and certificates"
-}
-
-// Namespace returns the release's.
-func (r Release) Namespace() string {
-	namespace, _, _ := strings.Cut(r.Key, "/")
-	return namespace
-}
-
-// Certificate is one that a template has drawn.
-type Certificate struct {
-	Template            string
-	NotBefore, NotAfter time.Time
-}
-
-// Due returns when two thirds of the certificate's life are over.
-func (c Certificate) Due() time.Time { return c.NotAfter.Add(-c.NotAfter.Sub(c.NotBefore) / 3) }
-
 // tieToClaims has the Secrets of a release that has drawn values name its claims. The
 // data in those may be locked with a password that nothing else could bring back.
-func tieToClaims(release Release, objects []*manifest.Object) {
+func tieToClaims(release spec.Release, objects []*manifest.Object) {
 	if release.DrawsName == "" {
 		return
 	}
@@ -118,7 +69,7 @@ func tieToClaims(release Release, objects []*manifest.Object) {
 		}
 	}
 	slices.Sort(claims)
-	_, name, _ := strings.Cut(release.Key, "/")
+	name := release.Key.Name()
 	for i, object := range objects {
 		if object.Release == release.Key && object.GroupKind() == manifest.Secret {
 			objects[i] = object.Annotated(manifest.ClaimsAnnotation, strings.Join(append([]string{name}, claims...), ","))

@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"channeld.io/channeld/pkg/address"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -99,7 +100,7 @@ func (l *loader) noteRemotes(ctx context.Context, addon *Addon, needs []Need) {
 		result := l.fetch(ctx, need)
 		switch {
 		case result.Remote == nil || result.err == nil:
-		case errors.Is(result.err, ErrStillLoading):
+		case errors.Is(result.err, spec.ErrStillLoading):
 			addon.Loading = true
 		default:
 			addon.Unreachable = append(addon.Unreachable, result.err.Error())

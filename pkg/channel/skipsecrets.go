@@ -71,7 +71,7 @@ func skipSecrets(addons []*Addon) string {
 	var secrets, partial []string
 	hooks := 0
 	for _, addon := range addons {
-		unsure := sets.New[string]()
+		unsure := sets.New[manifest.ReleaseKey]()
 		for _, object := range addon.Objects {
 			if object.Release != "" && (object.Sensitive || object.Annotations[manifest.SensitiveAnnotation] != "") {
 				unsure.Insert(object.Release)

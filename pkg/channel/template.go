@@ -26,7 +26,7 @@ type template struct {
 	literal bool
 	// quoted holds its texts that were written in quotes.
 	quoted  sets.Set[string]
-	release string
+	release manifest.ReleaseKey
 }
 
 func (t template) hasVariables() bool { return t.generated || substitute.Needed(t.text) }

@@ -38,11 +38,11 @@ type Hook struct {
 
 // InRelease returns a copy of the object as a part of the Helm release NAMESPACE/NAME.
 // If it names no namespace, it gets the release's.
-func (o *Object) InRelease(release string) *Object {
+func (o *Object) InRelease(release ReleaseKey) *Object {
 	placed := *o
 	placed.Release, placed.Substituted = release, true
 	if o.Namespace == "" {
-		placed.Namespace, _, _ = strings.Cut(release, "/")
+		placed.Namespace = release.Namespace()
 	}
 	occasions, isHook := o.Annotations[hookAnnotation]
 	if !isHook || o.Skip != "" {

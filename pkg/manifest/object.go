@@ -44,7 +44,7 @@ type Object struct {
 	References []Reference
 	// Release is NAMESPACE/NAME of the Helm release that the object was rendered for,
 	// or "". Hook is set for one of its install and upgrade hooks.
-	Release string
+	Release ReleaseKey
 	Hook    *Hook
 	// Substituted is set if any ${NAME} that it still holds is known to be text.
 	Substituted bool

@@ -10,8 +10,8 @@ import (
 // and its result is there for the next caller with the same key. The zero value
 // waits for ever.
 type Background[K comparable, V any] struct {
-	// Patience is how long after a task's start its callers wait for it.
-	Patience time.Duration
+	// Timeout is how long after a task's start its callers wait for it.
+	Timeout time.Duration
 	// Late is called when a task ends that somebody has stopped waiting for.
 	Late func(K)
 
@@ -31,8 +31,8 @@ type task[V any] struct {
 func (b *Background[K, V]) Do(ctx context.Context, key K, f func() V) (result V, done bool) {
 	t := b.start(key, f)
 	var tooLong <-chan time.Time
-	if b.Patience > 0 {
-		tooLong = time.After(b.Patience - time.Since(t.began))
+	if b.Timeout > 0 {
+		tooLong = time.After(b.Timeout - time.Since(t.began))
 	}
 	select {
 	case <-t.done:

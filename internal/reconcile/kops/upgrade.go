@@ -9,6 +9,7 @@ import (
 
 	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -18,9 +19,9 @@ const (
 	needsUpdate   = "kops.k8s.io/needs-update"
 )
 
-var nodeRoles = map[channel.RollingUpdate][]string{
-	channel.RollControlPlane: {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"},
-	channel.RollWorkers:      {"node-role.kubernetes.io/node"},
+var nodeRoles = map[spec.RollingUpdate][]string{
+	spec.RollControlPlane: {"node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"},
+	spec.RollWorkers:      {"node-role.kubernetes.io/node"},
 }
 
 // Installed is an addon that has just been wholly applied.
@@ -62,7 +63,7 @@ func FollowUp(ctx context.Context, client *cluster.Client, addon Installed) erro
 	return annotate(ctx, client, addon.Namespace.ID, key, string(value))
 }
 
-func markNodes(ctx context.Context, client *cluster.Client, which channel.RollingUpdate) error {
+func markNodes(ctx context.Context, client *cluster.Client, which spec.RollingUpdate) error {
 	nodes, err := client.List(ctx, cluster.Query{Kind: manifest.Node})
 	if err != nil {
 		return err
@@ -70,7 +71,7 @@ func markNodes(ctx context.Context, client *cluster.Client, which channel.Rollin
 	return errors.Join(parallel.Map(nodes, parallel.Requests, func(node *cluster.Object) error {
 		_, marked := node.Annotations[needsUpdate]
 		hasRole := slices.ContainsFunc(nodeRoles[which], func(label string) bool { _, has := node.Labels[label]; return has })
-		if marked || !hasRole && which != channel.RollAll {
+		if marked || !hasRole && which != spec.RollAll {
 			return nil
 		}
 		return annotate(ctx, client, node.ID, needsUpdate, "")

@@ -15,6 +15,7 @@ import (
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -38,7 +39,7 @@ type Desired struct {
 
 	definitions map[schema.GroupKind]*Object
 	skipped     []*manifest.Object
-	releases    sets.Set[string]
+	releases    sets.Set[manifest.ReleaseKey]
 }
 
 // Target is what, besides the source, the objects and their marks depend on.
@@ -66,7 +67,7 @@ type Object struct {
 	Marks manifest.Marks
 }
 
-// LookedUp returns the channel.ContentDigest that the object had when its own chart read it, or "".
+// LookedUp returns the spec.ContentDigest that the object had when its own chart read it, or "".
 func (o *Object) LookedUp() string {
 	for _, release := range o.Addon.Releases {
 		if release.Key == o.Release {
@@ -92,7 +93,7 @@ func Declare(c *channel.Channel, extra []channel.Declaration, target Target, cat
 		Scope:       live.Scope{},
 		Versions:    map[schema.GroupKind]string{},
 		definitions: map[schema.GroupKind]*Object{},
-		releases:    sets.New[string](),
+		releases:    sets.New[manifest.ReleaseKey](),
 	}
 	byAddon := make(map[*channel.Addon][]channel.Declaration, len(c.Addons))
 	for _, addon := range c.Addons {
@@ -206,10 +207,10 @@ func (d *Desired) add(addon *Addon) {
 }
 
 // HasRelease reports whether any addon has the release with a key.
-func (d *Desired) HasRelease(key string) bool { return d.releases.Has(key) }
+func (d *Desired) HasRelease(key manifest.ReleaseKey) bool { return d.releases.Has(key) }
 
 // has reports whether d, which may be nil, has an addon just so.
-func (d *Desired) has(source *channel.Addon, declarations []channel.Declaration, target Target, form channel.Form) bool {
+func (d *Desired) has(source *channel.Addon, declarations []channel.Declaration, target Target, form spec.Form) bool {
 	if d == nil || d.Target != target || d.Channel.Form != form || d.Addons[source.Label] == nil {
 		return false
 	}
@@ -279,7 +280,7 @@ func (d *Desired) Frozen(label string, controls record.Controls, now time.Time) 
 func (a *Addon) Usable() bool { return a.Err == nil && a.Skipped == "" }
 
 // NotYetLoaded reports whether all that is wrong with the addon is that it takes long to load.
-func (a *Addon) NotYetLoaded() bool { return errors.Is(a.Err, channel.ErrStillLoading) }
+func (a *Addon) NotYetLoaded() bool { return errors.Is(a.Err, spec.ErrStillLoading) }
 
 // Leftovers returns those of the channel's live objects that are not declared.
 func (d *Desired) Leftovers(own []*live.Object) []*live.Object {

@@ -6,6 +6,7 @@ import (
 
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -21,7 +22,7 @@ func (p Plan) Obstacle() Obstacle {
 	case p.Addon == nil:
 		return Obstacle{}
 	case p.Addon.Loading:
-		return Obstacle{Reason: "it " + channel.ErrStillLoading.Error()}
+		return Obstacle{Reason: "it " + spec.ErrStillLoading.Error()}
 	case p.StandIn.Back != nil:
 		return Obstacle{"it is rolled back", true}
 	case p.Addon.Err != nil:
@@ -99,7 +100,7 @@ func (p planner) blocker(addon *Addon) (waiting Step, blocked bool) {
 // changesForm is true in the middle of a copy that has brought a base, and not yet
 // the kustomization that patches it.
 func changesForm(state *record.State, c *channel.Channel, addon *Addon) bool {
-	differs := func(recorded string, form channel.Form) bool { return recorded != "" && recorded != string(form) }
+	differs := func(recorded string, form spec.Form) bool { return recorded != "" && recorded != string(form) }
 	recorded := state.Addons[addon.Label]
 	return differs(state.Form, c.Form) || recorded != nil && differs(recorded.Form, addon.Form)
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -60,7 +60,7 @@ func (p planner) planRelease(made Plan, release *Release) ReleasePlan {
 	recorded := p.in.State.Releases[release.Key]
 	if draws := wouldRotate(release, steps); draws != nil && recorded.Run.Count == 0 && !p.in.Redrawn.Has(release.Key) {
 		holdBack(steps, Step{Reason: "waits for " + draws.Object.String(), Blocker: NeedsPerson}, nil)
-		*draws = draws.blocked(NeedsPerson, channel.DrawsMissing(draws.Object.ID))
+		*draws = draws.blocked(NeedsPerson, spec.DrawsMissing(draws.Object.ID))
 		return ReleasePlan{Release: release}
 	}
 	state := stateOf(release, steps)

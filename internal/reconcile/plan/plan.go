@@ -27,14 +27,14 @@ type Input struct {
 	Controls record.Controls
 	Memory   Memory
 	// Redrawn are the releases for which somebody has accepted new random values.
-	Redrawn sets.Set[string]
+	Redrawn sets.Set[manifest.ReleaseKey]
 	// Trials is by label, and RollbackAfter is for the addons that say nothing of it.
 	Trials        map[string]TrialNote
 	RollbackAfter time.Duration
 	// Writes is set unless the plans are only for show.
 	Writes bool
 	// Hooks is by the key of a release.
-	Hooks map[string]HookProgress
+	Hooks map[manifest.ReleaseKey]HookProgress
 	Now   time.Time
 	// QuietAt is when the source will have gone unedited for the prune delay.
 	QuietAt time.Time

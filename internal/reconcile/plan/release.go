@@ -7,12 +7,13 @@ import (
 
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
 // Release is a chart's release, as one of an addon's.
 type Release struct {
-	channel.Release
+	spec.Release
 	// Content changes when its objects do, but for the Secret of its draws.
 	Content string
 	// Hooks are in the order in which they run.

@@ -5,13 +5,14 @@ import (
 
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
 func TestARunBeginsForEachChangeAndStopsAtItsHooks(t *testing.T) {
 	release := func(isUpgrade bool, events ...manifest.HookEvent) *Release {
 		hook := &Object{Declaration: channel.Declaration{Object: &manifest.Object{Hook: &manifest.Hook{Events: events}}}}
-		return &Release{Release: channel.Release{IsUpgrade: isUpgrade, Digest: "digest"}, Content: "new", Hooks: []*Object{hook}}
+		return &Release{Release: spec.Release{IsUpgrade: isUpgrade, Digest: "digest"}, Content: "new", Hooks: []*Object{hook}}
 	}
 	installed := func(content string) record.Release {
 		return record.Release{Installed: "digest", Run: record.Run{Count: 1, Content: content, Install: true, Webhooks: "old", Stage: record.Finished}}

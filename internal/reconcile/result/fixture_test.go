@@ -7,6 +7,7 @@ import (
 	"channeld.io/channeld/internal/reconcile/plan"
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/pruner"
@@ -18,7 +19,7 @@ func id(name string) manifest.ID { return manifest.NewID(manifest.ConfigMap, "de
 
 // addon returns addon web, which declares ConfigMap a.
 func addon(changes ...func(*channel.Addon)) *plan.Addon {
-	source := &channel.Addon{Name: "web", Label: "web", Content: "new", Form: channel.FormFiles, Prune: &pruner.PruneSpec{}}
+	source := &channel.Addon{Name: "web", Label: "web", Content: "new", Form: spec.FormFiles, Prune: &pruner.PruneSpec{}}
 	for _, change := range changes {
 		change(source)
 	}

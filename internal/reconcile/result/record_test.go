@@ -12,7 +12,7 @@ import (
 	"channeld.io/channeld/internal/reconcile/plan"
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/pruner"
 )
@@ -53,7 +53,7 @@ func TestAnAddonsPhaseAndRevisionAreNeverTooGood(t *testing.T) {
 		"never loaded":               {standing(plan.Plan{Addon: addon(neverLoaded)}), record.Waiting, "1"},
 		"gone from the source":       {standing(plan.Plan{}), record.Leaving, "1"},
 		"suspended":                  {standing(planOf(suspend), func(s *result.Standing) { s.Suspended = true }), record.Suspended, "1"},
-		"kOps has yet to be told":    {standing(planOf(keep), func(s *result.Standing) { s.Addon.KOps = &channel.KOps{} }), record.Ready, "1"},
+		"kOps has yet to be told":    {standing(planOf(keep), func(s *result.Standing) { s.Addon.KOps = &spec.KOps{} }), record.Ready, "1"},
 		"new content, health unseen": {standing(planOf(keep), withoutHealth), record.Applied, "2"},
 		"as before, health unseen":   {standing(planOf(keep), withoutHealth, sameContent), record.Ready, "2"},
 		"repaired, health unseen":    {standing(planOf(keep), withoutHealth, sameContent, func(s *result.Standing) { s.Changed = true }), record.Applied, "2"},

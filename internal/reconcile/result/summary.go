@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"channeld.io/channeld/internal/reconcile/plan"
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 )
 
 // Summary is how one addon's declared objects stand.
@@ -78,7 +78,7 @@ func (s *Summary) addTrial(p plan.Plan) {
 		s.Outcomes = append(s.Outcomes, Outcome{Addon: p.Addon.Name, Action: action, Reason: "addon " + p.Addon.Name + fmt.Sprintf(format, args...)})
 	}
 	s.StandIn = p.StandIn
-	if !errors.Is(p.StandIn.Err, plan.ErrUnread) && !errors.Is(p.StandIn.Err, channel.ErrStillLoading) {
+	if !errors.Is(p.StandIn.Err, plan.ErrUnread) && !errors.Is(p.StandIn.Err, spec.ErrStillLoading) {
 		s.Outcomes = append(s.Outcomes, Failures(p.Addon.Name, p.StandIn.Err)...)
 	}
 	if back := p.StandIn.Back; back != nil {

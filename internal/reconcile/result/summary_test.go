@@ -10,6 +10,7 @@ import (
 	"channeld.io/channeld/internal/reconcile/plan"
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 )
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -18,7 +19,7 @@ func broken(a *channel.Addon) { a.Err = errors.Join(errors.New("one"), errors.Ne
 
 func skipped(a *channel.Addon) { a.Skipped = "needs Kubernetes <1.30" }
 
-func neverLoaded(a *channel.Addon) { a.Err, a.Loading = channel.ErrStillLoading, true }
+func neverLoaded(a *channel.Addon) { a.Err, a.Loading = spec.ErrStillLoading, true }
 
 func TestASummarySaysWhatStandsAndWhenToLookAgain(t *testing.T) {
 	type summary struct {

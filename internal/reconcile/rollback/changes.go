@@ -34,7 +34,7 @@ func Testable(changes []plan.Step) []plan.Step {
 func isAdmission(s plan.Step) bool { return s.Object.Group == "admissionregistration.k8s.io" }
 
 // Migration says how some changes of an addon may migrate data, or returns "".
-func Migration(addon *plan.Addon, changes []plan.Step, releases map[string]record.Release) string {
+func Migration(addon *plan.Addon, changes []plan.Step, releases map[manifest.ReleaseKey]record.Release) string {
 	for _, s := range changes {
 		switch {
 		case s.Object.GroupKind() == manifest.Job && s.Object.Hook == nil:

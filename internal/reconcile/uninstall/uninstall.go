@@ -17,6 +17,7 @@ import (
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/internal/report/events"
 	"channeld.io/channeld/pkg/cluster"
+	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/pruner"
 )
 
@@ -209,7 +210,9 @@ func (u *Uninstall) nextRecord(state record.State, cache *live.Cache) record.Sta
 	}
 	// A Job that ran for an addon must run again if the addon comes back.
 	maps.DeleteFunc(state.Jobs, func(_ string, job record.Job) bool { return slices.Contains(u.chosen, job.Addon) })
-	maps.DeleteFunc(state.Releases, func(_ string, release record.Release) bool { return slices.Contains(u.chosen, release.Addon) })
+	maps.DeleteFunc(state.Releases, func(_ manifest.ReleaseKey, release record.Release) bool {
+		return slices.Contains(u.chosen, release.Addon)
+	})
 	// What a person has removed must not count towards a later mass delete.
 	state.Brakes.Peaks = nil
 	state.Problems, state.Omitted = u.ledger.Sample()

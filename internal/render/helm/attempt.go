@@ -18,7 +18,7 @@ import (
 
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/render/helm/engine"
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -55,7 +55,7 @@ type attempt struct {
 	// foundValues digests of the values in the Secrets that it has found.
 	foundOwn    []manifest.ID
 	foundValues []string
-	// lookedUp is channel.Release.LookedUp, and missed are the Secrets that lookup has not found.
+	// lookedUp is spec.Release.LookedUp, and missed are the Secrets that lookup has not found.
 	lookedUp map[manifest.ID]string
 	missed   []string
 }
@@ -166,7 +166,7 @@ func (a *attempt) show(ctx context.Context, kind schema.GroupKind, object *unstr
 		if a.lookedUp == nil {
 			a.lookedUp = map[manifest.ID]string{}
 		}
-		a.lookedUp[summary.ID] = channel.ContentDigest(object)
+		a.lookedUp[summary.ID] = spec.ContentDigest(object)
 	}
 	// These change at every write, and with them the render would.
 	object.SetManagedFields(nil)
@@ -218,7 +218,7 @@ func (a *attempt) drawn(ctx context.Context, call string) ([]byte, error) {
 		return nil, err
 	}
 	if draws.missing() && a.mustHaveDrawn && !a.cluster.mayRedraw(a.request.Key) {
-		return nil, errors.New(channel.DrawsMissing(drawsID(a.request.Key)))
+		return nil, errors.New(spec.DrawsMissing(drawsID(a.request.Key)))
 	}
 	key := a.keyOf(call)
 	if a.isProbe && trackedText(key, draws.Values[key]) != "" {

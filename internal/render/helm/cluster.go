@@ -22,6 +22,7 @@ import (
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/internal/render/helm/engine"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -35,9 +36,9 @@ type Cluster struct {
 	used, drew atomic.Bool
 
 	mu    sync.Mutex
-	draws map[string]draws
+	draws map[manifest.ReleaseKey]draws
 	// redraw holds the releases that may draw anew at their next render, and redrawn those that ever might.
-	redraw, redrawn sets.Set[string]
+	redraw, redrawn sets.Set[manifest.ReleaseKey]
 }
 
 // Used reports whether anything has been rendered that depends on the cluster.
@@ -56,7 +57,7 @@ func (c *Cluster) Forget() {
 }
 
 // Redraw has a release's certificates drawn anew, and anything that is missing.
-func (c *Cluster) Redraw(ctx context.Context, release string) error {
+func (c *Cluster) Redraw(ctx context.Context, release manifest.ReleaseKey) error {
 	present, err := c.drawsOf(ctx, release)
 	if err != nil {
 		return err
@@ -69,30 +70,30 @@ func (c *Cluster) Redraw(ctx context.Context, release string) error {
 }
 
 // Redrawn returns the releases for which somebody has accepted new values. Treat it as read-only.
-func (c *Cluster) Redrawn() sets.Set[string] {
+func (c *Cluster) Redrawn() sets.Set[manifest.ReleaseKey] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.redrawn
 }
 
-func (c *Cluster) mayRedraw(release string) bool {
+func (c *Cluster) mayRedraw(release manifest.ReleaseKey) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	return c.redraw.Has(release)
 }
 
-func (c *Cluster) remember(release string, d draws) {
+func (c *Cluster) remember(release manifest.ReleaseKey, d draws) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.draws == nil {
-		c.draws = map[string]draws{}
+		c.draws = map[manifest.ReleaseKey]draws{}
 	}
 	c.draws[release] = d
 	delete(c.redraw, release)
 }
 
 // drawsOf returns what the release's Secret holds, and what has been drawn since.
-func (c *Cluster) drawsOf(ctx context.Context, release string) (draws, error) {
+func (c *Cluster) drawsOf(ctx context.Context, release manifest.ReleaseKey) (draws, error) {
 	secret, err := c.Object(ctx, drawsID(release))
 	var stored draws
 	if secret != nil {
@@ -224,7 +225,7 @@ func (c *Cluster) adviceOnLostSecret(ctx context.Context, a *attempt) error {
 }
 
 // sameOccasion reports whether an install is still one, and the server's version the same.
-func (c *Cluster) sameOccasion(ctx context.Context, release channel.Release, request engine.Request) bool {
+func (c *Cluster) sameOccasion(ctx context.Context, release spec.Release, request engine.Request) bool {
 	recorded, _, err := c.recordOf(ctx, request.Chart)
 	hasMovedOn := recorded.Upgraded || recorded.Installed != "" && recorded.Installed != release.Digest
 	if err != nil || hasMovedOn && !release.IsUpgrade {

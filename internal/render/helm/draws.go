@@ -8,7 +8,6 @@ import (
 	"maps"
 	"path"
 	"slices"
-	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -16,6 +15,7 @@ import (
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/internal/render/helm/engine"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -31,9 +31,8 @@ type draws struct {
 
 const drawsKey = "draws"
 
-func drawsID(release string) manifest.ID {
-	namespace, name, _ := strings.Cut(release, "/")
-	return manifest.NewID(manifest.Secret, namespace, "channeld-draws-"+record.NameFor(name))
+func drawsID(release manifest.ReleaseKey) manifest.ID {
+	return manifest.NewID(manifest.Secret, release.Namespace(), "channeld-draws-"+record.NameFor(release.Name()))
 }
 
 // drawsIn returns none for a Secret that is damaged.
@@ -97,8 +96,8 @@ func pemOf(value json.RawMessage) string {
 }
 
 // certificates returns those among the draws, by the digests of their PEM.
-func (d draws) certificates(include func(key, digest string) bool) map[string]channel.Certificate {
-	found := map[string]channel.Certificate{}
+func (d draws) certificates(include func(key, digest string) bool) map[string]spec.Certificate {
+	found := map[string]spec.Certificate{}
 	for key, value := range d.Values {
 		text := pemOf(value)
 		block, _ := pem.Decode([]byte(text))
@@ -106,7 +105,7 @@ func (d draws) certificates(include func(key, digest string) bool) map[string]ch
 			continue
 		}
 		if parsed, err := x509.ParseCertificate(block.Bytes); err == nil {
-			found[manifest.Hash(text)] = channel.Certificate{Template: engine.TemplateOf(key), NotBefore: parsed.NotBefore, NotAfter: parsed.NotAfter}
+			found[manifest.Hash(text)] = spec.Certificate{Template: engine.TemplateOf(key), NotBefore: parsed.NotBefore, NotAfter: parsed.NotAfter}
 		}
 	}
 	return found
@@ -116,7 +115,7 @@ func (d draws) certificates(include func(key, digest string) bool) map[string]ch
 func (d draws) retiring(now time.Time) draws {
 	all := d.certificates(func(string, string) bool { return true })
 	due := maps.Clone(all)
-	maps.DeleteFunc(due, func(_ string, c channel.Certificate) bool { return now.Before(c.Due()) })
+	maps.DeleteFunc(due, func(_ string, c spec.Certificate) bool { return now.Before(c.Due()) })
 	if len(due) == 0 {
 		due = all
 	}

@@ -10,6 +10,7 @@ import (
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/internal/render/helm/engine"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -26,7 +27,7 @@ type Renderer struct {
 func (r *Renderer) Render(ctx context.Context, chart *channel.Chart) *channel.Rendering {
 	rendering, err := r.render(ctx, chart)
 	if err != nil {
-		return &channel.Rendering{Release: channel.Release{Key: chart.Key}, ClusterErr: err, Current: func(context.Context) bool { return false }}
+		return &channel.Rendering{Release: spec.Release{Key: chart.Key}, ClusterErr: err, Current: func(context.Context) bool { return false }}
 	}
 	return rendering
 }
@@ -175,7 +176,7 @@ func (a *attempt) rendering() *channel.Rendering {
 	setting.request.Chart, setting.request.Placeholders = nil, true
 	return &channel.Rendering{
 		Objects:   a.objects,
-		Release:   channel.Release{Key: a.request.Key, IsUpgrade: a.request.IsUpgrade, Digest: a.digest(), LookedUp: a.lookedUp},
+		Release:   spec.Release{Key: a.request.Key, IsUpgrade: a.request.IsUpgrade, Digest: a.digest(), LookedUp: a.lookedUp},
 		Sensitive: a.sensitive,
 		Err:       a.err,
 		Current:   func(context.Context) bool { return true },

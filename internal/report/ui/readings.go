@@ -37,7 +37,7 @@ type reading struct {
 
 func newReadings(ctx context.Context, clusters []fleet.Cluster, query fleet.Query) *readings {
 	r := &readings{ctx: ctx, clusters: clusters, query: query, last: map[string]reading{}}
-	r.asking.Patience = patience
+	r.asking.Timeout = patience
 	return r
 }
 

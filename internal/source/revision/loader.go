@@ -20,7 +20,7 @@ const restLimit = 6 * time.Second
 
 // Options configure a Loader.
 type Options struct {
-	// Source.Patience also bounds the wait for a kustomization, a chart or a decryption.
+	// Source.Timeout also bounds the wait for a kustomization, a chart or a decryption.
 	Source    source.Options
 	Variables *channel.Variables
 	// Cluster is nil where there is none. KubeVersion and Namespace then stand in for it.
@@ -49,8 +49,8 @@ func NewLoader(location string, options Options) (*Loader, error) {
 		return nil, err
 	}
 	cache := &channel.Cache{}
-	if options.Source.Patience > 0 {
-		cache.SetPatience(options.Source.Patience, options.Source.Ready)
+	if options.Source.Timeout > 0 {
+		cache.SetTimeout(options.Source.Timeout, options.Source.Ready)
 	}
 	loader := &Loader{source: src, options: channelOptions(options), cluster: options.Cluster}
 	loader.options.Cache = cache

@@ -246,7 +246,7 @@ func TestALoadGoesOnWithoutASlowURLAndResumesWithIt(t *testing.T) {
 			fmt.Fprint(w, configMap)
 		case <-r.Context().Done():
 		}
-	})+"/channel", source.Options{Patience: time.Millisecond, Ready: func() { ready <- struct{}{} }})
+	})+"/channel", source.Options{Timeout: time.Millisecond, Ready: func() { ready <- struct{}{} }})
 
 	waiting := l.Load(t.Context(), source.Poll)
 	must(t, waiting.Err)

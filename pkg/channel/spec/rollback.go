@@ -1,0 +1,53 @@
+package spec
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"channeld.io/channeld/pkg/manifest"
+)
+
+// Rollback is what a source says about taking an addon's bad content back. Nil is unsaid.
+type Rollback struct {
+	// After is how long content must stay healthy to be good. Zero turns rollback off.
+	After *time.Duration
+	// Migrates says whether new content may change data so that the old cannot read it.
+	Migrates *bool
+}
+
+func (r Rollback) String() string {
+	text := ""
+	if r.After != nil {
+		text = r.After.String()
+	}
+	if r.Migrates != nil {
+		text += " " + strconv.FormatBool(*r.Migrates)
+	}
+	return text
+}
+
+// Take adds what one place says, in the texts of the two annotations. All places must agree.
+func (r *Rollback) Take(after, migrates string) error {
+	if after != "" {
+		wait, err := manifest.ParseRollbackAfter(after)
+		switch {
+		case err != nil:
+			return err
+		case r.After != nil && *r.After != wait:
+			return fmt.Errorf("the addon is rolled back after both %s and %s: keep one", *r.After, wait)
+		}
+		r.After = &wait
+	}
+	if migrates != "" {
+		switch {
+		case migrates != "true" && migrates != "false":
+			return fmt.Errorf("migrates is %q: use true or false", migrates)
+		case r.Migrates != nil && *r.Migrates != (migrates == "true"):
+			return errors.New("the addon has both migrates: true and migrates: false: keep one")
+		}
+		r.Migrates = new(migrates == "true")
+	}
+	return nil
+}
