@@ -19,20 +19,14 @@ import (
 
 // The limits on a source. A file may have [manifest.MaxFileSize] bytes.
 const (
-	MaxSourceSize = 256 << 20
-	MaxObjects    = 50_000
-	MaxAddons     = 1_000
-	// MaxEntries bounds a walk, which links can make exponential in the size of the tree.
-	MaxEntries = 200_000
+	MaxObjects = 50_000
+	MaxAddons  = 1_000
 )
 
 // The errors for input past a limit.
 var (
-	ErrFileTooLarge   = fmt.Errorf("larger than the limit of %d MiB a file", manifest.MaxFileSize>>20)
-	ErrSourceTooLarge = fmt.Errorf("the source is larger than the limit of %d MiB", MaxSourceSize>>20)
 	ErrTooManyObjects = fmt.Errorf("the source has more than the limit of %d objects", MaxObjects)
 	ErrTooManyAddons  = fmt.Errorf("the source has more than the limit of %d addons", MaxAddons)
-	ErrTooManyEntries = fmt.Errorf("the source has more than the limit of %d files and directories", MaxEntries)
 )
 
 // PruneSpec says where an addon's leftovers may be.

@@ -6,6 +6,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"channeld.io/channeld/internal/source/filetree"
 	"channeld.io/channeld/pkg/address"
 )
 
@@ -26,15 +27,15 @@ func (r *render) remoteChart(d *document, from place, repository, name, version 
 
 // packedChart reads what helm package has made.
 func packedChart(shown string, archive []byte) (*storedChart, error) {
-	if !IsArchive(archive) {
+	if !filetree.IsArchive(archive) {
 		return nil, about(shown, errNoChart)
 	}
-	entries, err := Unpack(archive)
+	entries, err := filetree.Unpack(archive)
 	if err != nil {
 		return nil, about(shown, err)
 	}
 	packed := &storedChart{}
-	for _, entry := range Unwrap(entries) {
+	for _, entry := range filetree.Unwrap(entries) {
 		if entry.Type.IsRegular() {
 			packed.Files = append(packed.Files, File{entry.Name, withoutBOM(entry.Data)})
 		}

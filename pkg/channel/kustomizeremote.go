@@ -115,7 +115,7 @@ func (b *build) fetchResource(d *document, file place, text string) remoteResour
 		return remoteResource{err: err}
 	}
 	name := path.Join(mountPoint(a), cmp.Or(a.Dir, a.Name()))
-	if remote.Tree == nil {
+	if remote.Files == nil {
 		return remoteResource{download: download{address.Redact(a.URL), remote.Data}, name: name}
 	}
 	at, err := b.enterRemote(a)

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"channeld.io/channeld/internal/source/filetree"
 )
 
 // listing holds the entries of a directory that may yield objects.
@@ -26,7 +28,7 @@ func (l *loader) list(dir place, inherited rules) (listing, error) {
 		return listing{}, bare(err)
 	}
 	l.entries += len(children)
-	if l.entries > MaxEntries {
+	if l.entries > filetree.MaxEntries {
 		return listing{}, l.overLimit()
 	}
 	// So looks a submodule that has not been fetched.

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/internal/source/filetree"
 	"channeld.io/channeld/pkg/address"
 	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
@@ -163,9 +164,13 @@ func (l *loader) load(ctx context.Context, name, root string) (*Channel, error) 
 // LoadRemote reads what has been fetched from an address: a tree, or a channel file, a
 // manifest or an archive. Such a channel cannot name local files.
 func LoadRemote(ctx context.Context, from address.Address, remote *Remote, options Options) (*Channel, error) {
-	return inRounds(ctx, cmp.Or(remote.Tree, &Tree{}), options, func(l *loader) (*Channel, error) {
+	files := remote.Files
+	if files == nil {
+		files = &filetree.Tree{}
+	}
+	return inRounds(ctx, files, options, func(l *loader) (*Channel, error) {
 		l.sourceIsRemote = !from.IsLocal()
-		if remote.Tree != nil {
+		if remote.Files != nil {
 			if _, err := l.enter(place{real: "."}, from.Dir); err != nil {
 				return nil, about(from.String(), err)
 			}
@@ -177,7 +182,7 @@ func LoadRemote(ctx context.Context, from address.Address, remote *Remote, optio
 
 // single loads a source that is one file.
 func (l *loader) single(ctx context.Context, name string, data []byte, from origin) (*Channel, error) {
-	if IsArchive(data) {
+	if filetree.IsArchive(data) {
 		return l.archive(ctx, name, data)
 	}
 	if strings.HasSuffix(name, ".tar.gz") || strings.HasSuffix(name, ".tgz") {
@@ -194,12 +199,21 @@ func (l *loader) single(ctx context.Context, name string, data []byte, from orig
 
 func (l *loader) overLimit() error {
 	switch {
-	case l.bytes.Load() > MaxSourceSize:
-		return ErrSourceTooLarge
+	case l.bytes.Load() > filetree.MaxSourceSize:
+		return filetree.ErrSourceTooLarge
 	case l.objects.Load() > MaxObjects:
 		return ErrTooManyObjects
-	case l.entries > MaxEntries:
-		return ErrTooManyEntries
+	case l.entries > filetree.MaxEntries:
+		return filetree.ErrTooManyEntries
 	}
 	return l.budget.Err()
+}
+
+func (l *loader) archive(ctx context.Context, name string, data []byte) (*Channel, error) {
+	tree, err := filetree.FromArchive(data)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	l.fsys.source = tree
+	return l.directory(ctx, strings.TrimSuffix(strings.TrimSuffix(name, ".tgz"), ".tar.gz"), place{".", ".", fs.ModeDir})
 }

@@ -51,7 +51,7 @@ func (l *loader) manifestJobs(ctx context.Context, e wantedEntry, from origin) [
 		return []job{func() *document {
 			return &document{name: name, err: result.err, loading: errors.Is(result.err, spec.ErrStillLoading)}
 		}}
-	case result.Tree == nil:
+	case result.Files == nil:
 		return []job{func() *document { return l.downloaded(name, result, pin{e.spec.ManifestHash, relative}) }}
 	}
 	target, err := l.enterRemote(need.Address)

@@ -17,7 +17,7 @@ type mounts struct {
 }
 
 type mounted struct {
-	tree *Tree
+	tree fs.FS
 	// shown stands for the directory in the names of its files.
 	shown string
 }

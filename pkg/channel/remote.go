@@ -22,10 +22,11 @@ type Need struct {
 	Matches func([]byte) bool
 }
 
-// Remote is what has been fetched for a Need: Tree if the address is one, and else Data.
+// Remote is what has been fetched for a Need: Files if the address names a tree, and else Data.
 type Remote struct {
 	Data []byte
-	Tree *Tree
+	// Files holds a tree. Symbolic links in it are followed if it implements [fs.ReadLinkFS].
+	Files fs.FS
 	// Revision changes whenever the content does.
 	Revision string
 }
@@ -67,8 +68,8 @@ func (l *loader) fetchNow(ctx context.Context, need Need) fetched {
 	<-l.fetches
 	switch {
 	case remote == nil:
-	case remote.Tree != nil:
-		l.fsys.trees.Store(mountPoint(need.Address), mounted{remote.Tree, need.Path()})
+	case remote.Files != nil:
+		l.fsys.trees.Store(mountPoint(need.Address), mounted{remote.Files, need.Path()})
 	default:
 		l.bytes.Add(int64(len(remote.Data)))
 	}

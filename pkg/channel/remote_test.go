@@ -7,6 +7,7 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"channeld.io/channeld/internal/source/filetree"
 	"channeld.io/channeld/pkg/channel"
 )
 
@@ -17,12 +18,12 @@ func serving(t *testing.T, repositories map[string]tree) channel.Options {
 		if !found {
 			return nil, fmt.Errorf("%s is down", need.Address)
 		}
-		entries, err := channel.Unpack(zip(t, pack(t, files)))
+		entries, err := filetree.Unpack(zip(t, pack(t, files)))
 		if err != nil {
 			return nil, err
 		}
 		remote := &channel.Remote{Revision: fmt.Sprint(files)}
-		remote.Tree, err = channel.NewTree(entries)
+		remote.Files, err = filetree.New(entries)
 		return remote, err
 	}}
 }

@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"path"
 	"strings"
 
-	"channeld.io/channeld/pkg/manifest"
+	"channeld.io/channeld/internal/source/filetree"
 )
 
 // place is a file or a directory of the source.
@@ -100,26 +99,10 @@ func (l *loader) read(file place) ([]byte, error) {
 	if err != nil {
 		return nil, bare(err)
 	}
-	data, err := ReadLimited(f, info.Size())
+	data, err := filetree.ReadLimited(f, info.Size())
 	l.bytes.Add(int64(len(data)))
 	if bytes.HasPrefix(data, []byte(lfsPointer)) {
 		return nil, errLFS
 	}
 	return data, bare(err)
-}
-
-// ReadLimited reads a file's content, and stops with ErrFileTooLarge as soon as
-// that is certain. size is what the file is said to have, or -1.
-func ReadLimited(r io.Reader, size int64) ([]byte, error) {
-	if size > manifest.MaxFileSize {
-		return nil, ErrFileTooLarge
-	}
-	content := bytes.NewBuffer(make([]byte, 0, size+bytes.MinRead))
-	if _, err := content.ReadFrom(io.LimitReader(r, manifest.MaxFileSize+1)); err != nil {
-		return nil, err
-	}
-	if content.Len() > manifest.MaxFileSize {
-		return nil, ErrFileTooLarge
-	}
-	return content.Bytes(), nil
 }

@@ -8,12 +8,12 @@ import (
 	"net/http"
 	"strings"
 
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/internal/source/filetree"
 )
 
 // readBody returns the file that a reply carries, within the limit on its size.
 func readBody(reply *http.Response) ([]byte, error) {
-	body, err := channel.ReadLimited(reply.Body, reply.ContentLength)
+	body, err := filetree.ReadLimited(reply.Body, reply.ContentLength)
 	if err != nil {
 		return nil, err
 	}
@@ -30,7 +30,7 @@ func readBody(reply *http.Response) ([]byte, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the reply's Content-Encoding is gzip, and its body is not: %w", err)
 	}
-	return channel.ReadLimited(unzipped, -1)
+	return filetree.ReadLimited(unzipped, -1)
 }
 
 func isZippedTar(data []byte) bool {

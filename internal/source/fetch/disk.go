@@ -8,8 +8,8 @@ import (
 	"path/filepath"
 	"time"
 
+	"channeld.io/channeld/internal/source/filetree"
 	"channeld.io/channeld/pkg/address"
-	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -33,7 +33,7 @@ type storedSnapshot struct {
 	Revision, Advertised string
 	Ancestors            []string
 	Data                 []byte
-	Entries              []channel.Entry
+	Entries              []filetree.Entry
 }
 
 func (d diskCache) file(a address.Address) string {

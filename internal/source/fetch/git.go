@@ -14,7 +14,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/internal/source/filetree"
 )
 
 // historyDepth is how many commits of a source are known to be contained in its revision.
@@ -51,7 +51,7 @@ func (f *gitFetcher) Fetch(ctx context.Context, request Request) (*Snapshot, err
 		// The server may count on an older file, which has not been kept.
 		case a.incremental && (errors.Is(err, errIncomplete) || errors.Is(err, errNoPack)):
 			a.incremental = false
-		case a.depth > 1 && errors.Is(err, channel.ErrSourceTooLarge):
+		case a.depth > 1 && errors.Is(err, filetree.ErrSourceTooLarge):
 			a.depth = 1
 		// Not every server hands out a commit by its name.
 		case request.Pinned() && !a.allRefs && errors.Is(err, errNoPack):

@@ -13,9 +13,9 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/internal/source/filetree"
 	"channeld.io/channeld/internal/testing/testremote"
 	"channeld.io/channeld/pkg/address"
-	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -145,7 +145,7 @@ func TestSSHTrustsOnlyKnownHostsAndSaysWhatIsWrong(t *testing.T) {
 func TestAPackThatClaimsTooMuchIsRefusedBeforeItIsInflated(t *testing.T) {
 	// One blob of 2^32 bytes, with no content.
 	_, err := readPack(strings.NewReader("PACK\x00\x00\x00\x02\x00\x00\x00\x01\xb0\x80\x80\x80\x80\x01"))
-	if !errors.Is(err, channel.ErrSourceTooLarge) {
+	if !errors.Is(err, filetree.ErrSourceTooLarge) {
 		t.Errorf("the error is %v", err)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/filemode"
 
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/internal/source/filetree"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -24,7 +24,7 @@ type checkout struct {
 	find    func(plumbing.Hash) (gitObject, error)
 	known   gitObjects
 	objects gitObjects
-	entries []channel.Entry
+	entries []filetree.Entry
 	size    int
 }
 
@@ -96,24 +96,24 @@ const maxPath = 4096
 
 func (c *checkout) entry(name string, mode filemode.FileMode, hash plumbing.Hash) error {
 	switch {
-	case len(c.entries) > channel.MaxEntries:
-		return channel.ErrTooManyEntries
-	case c.size > channel.MaxSourceSize:
-		return channel.ErrSourceTooLarge
+	case len(c.entries) > filetree.MaxEntries:
+		return filetree.ErrTooManyEntries
+	case c.size > filetree.MaxSourceSize:
+		return filetree.ErrSourceTooLarge
 	case mode == filemode.Dir:
-		c.entries = append(c.entries, channel.Entry{Name: name, Type: fs.ModeDir})
+		c.entries = append(c.entries, filetree.Entry{Name: name, Type: fs.ModeDir})
 		return c.directory(name, hash)
 	case mode == filemode.Submodule:
-		c.entries = append(c.entries, channel.Entry{Name: name, Type: fs.ModeDir, Fault: submoduleFault})
+		c.entries = append(c.entries, filetree.Entry{Name: name, Type: fs.ModeDir, Fault: submoduleFault})
 		return nil
 	}
 	blob, err := c.object(hash)
-	entry := channel.Entry{Name: name, Data: blob.data}
+	entry := filetree.Entry{Name: name, Data: blob.data}
 	if mode == filemode.Symlink {
 		entry.Type = fs.ModeSymlink
 	}
 	if blob.tooLarge || len(blob.data) > manifest.MaxFileSize {
-		entry.Data, entry.Fault = nil, channel.ErrFileTooLarge.Error()
+		entry.Data, entry.Fault = nil, filetree.ErrFileTooLarge.Error()
 		c.objects[hash] = gitObject{kind: blob.kind, tooLarge: true}
 	}
 	c.entries, c.size = append(c.entries, entry), c.size+len(entry.Data)

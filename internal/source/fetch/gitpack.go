@@ -9,7 +9,7 @@ import (
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/format/packfile"
 
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/internal/source/filetree"
 )
 
 // gitObject is a commit, a tag, a tree or a blob.
@@ -31,7 +31,7 @@ func (o gitObjects) find(hash plumbing.Hash) (gitObject, error) {
 }
 
 // maxPackObjects leaves room for some history beside the largest tree.
-const maxPackObjects = 4 * channel.MaxEntries
+const maxPackObjects = 4 * filetree.MaxEntries
 
 // readPack unpacks in memory, and stops before an object would pass the limit on a source.
 // go-git's own parser tells an object's size only once it has inflated it.
@@ -42,9 +42,9 @@ func readPack(pack io.Reader) (gitObjects, error) {
 	case err != nil:
 		return nil, errNoPack
 	case count > maxPackObjects:
-		return nil, channel.ErrSourceTooLarge
+		return nil, filetree.ErrSourceTooLarge
 	}
-	r := packReader{scanner: scanner, objects: gitObjects{}, byOffset: map[int64]gitObject{}, room: channel.MaxSourceSize}
+	r := packReader{scanner: scanner, objects: gitObjects{}, byOffset: map[int64]gitObject{}, room: filetree.MaxSourceSize}
 	for range count {
 		if err := r.next(); err != nil {
 			return nil, err
@@ -107,7 +107,7 @@ func (r *packReader) patched(header *packfile.ObjectHeader, delta []byte) (gitOb
 
 func (r *packReader) reserve(size uint64) error {
 	if size > uint64(r.room) {
-		return channel.ErrSourceTooLarge
+		return filetree.ErrSourceTooLarge
 	}
 	r.room -= int64(size)
 	return nil

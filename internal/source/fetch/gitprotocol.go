@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/internal/source/filetree"
 )
 
 // uploadPack is a conversation with a server's git-upload-pack.
@@ -24,7 +24,7 @@ var errEmptyRepository = errors.New("the repository is empty")
 
 func readRefs(from io.Reader) (*packp.AdvRefs, error) {
 	refs := packp.NewAdvRefs()
-	err := refs.Decode(io.LimitReader(from, channel.MaxSourceSize))
+	err := refs.Decode(io.LimitReader(from, filetree.MaxSourceSize))
 	switch {
 	case errors.Is(err, packp.ErrEmptyAdvRefs) || err == nil && refs.IsEmpty():
 		return nil, errEmptyRepository

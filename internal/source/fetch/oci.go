@@ -25,7 +25,7 @@ import (
 	"oras.land/oras-go/v2/registry/remote/errcode"
 
 	"channeld.io/channeld/internal/base/parallel"
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/internal/source/filetree"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -87,7 +87,7 @@ func (f *ociFetcher) pull(ctx context.Context, request Request, plain bool) (*Sn
 	}
 	defer body.Close()
 	if descriptor.Size > manifest.MaxFileSize {
-		return nil, channel.ErrFileTooLarge
+		return nil, filetree.ErrFileTooLarge
 	}
 	var artifact ocispec.Manifest
 	text, err := content.ReadAll(body, descriptor)
@@ -150,12 +150,12 @@ func chooseLayers(layers []ocispec.Descriptor, wantsChart bool) ([]ocispec.Descr
 	for _, layer := range layers {
 		size += layer.Size
 		if layer.Size > manifest.MaxFileSize {
-			return nil, channel.ErrFileTooLarge
+			return nil, filetree.ErrFileTooLarge
 		}
 	}
 	switch {
-	case size > channel.MaxSourceSize:
-		return nil, channel.ErrSourceTooLarge
+	case size > filetree.MaxSourceSize:
+		return nil, filetree.ErrSourceTooLarge
 	case len(layers) == 0:
 		return nil, errNoArtifact
 	}
@@ -165,29 +165,29 @@ func chooseLayers(layers []ocispec.Descriptor, wantsChart bool) ([]ocispec.Descr
 var errNoArtifact = errors.New("this is no artifact of files: push one with flux push artifact or oras push")
 
 // filesOf lays out an artifact's layers. One archive or folder by itself is the top of the tree.
-func filesOf(layers []ocispec.Descriptor, blobs [][]byte) (entries []channel.Entry, err error) {
-	if len(layers) == 1 && channel.IsArchive(blobs[0]) {
-		entries, err = channel.Unpack(blobs[0])
+func filesOf(layers []ocispec.Descriptor, blobs [][]byte) (entries []filetree.Entry, err error) {
+	if len(layers) == 1 && filetree.IsArchive(blobs[0]) {
+		entries, err = filetree.Unpack(blobs[0])
 		if layers[0].MediaType != fluxLayer {
-			entries = channel.Unwrap(entries)
+			entries = filetree.Unwrap(entries)
 		}
 		return entries, err
 	}
 	size := 0
 	for i, layer := range layers {
 		title := layer.Annotations[ocispec.AnnotationTitle]
-		more := []channel.Entry{{Name: path.Clean(title), Data: blobs[i]}}
+		more := []filetree.Entry{{Name: path.Clean(title), Data: blobs[i]}}
 		if title == "" {
 			return nil, errNoArtifact
 		}
 		if layer.Annotations[orasFolder] == "true" {
-			more, err = channel.Unpack(blobs[i])
+			more, err = filetree.Unpack(blobs[i])
 		}
 		for _, entry := range more {
 			size += len(entry.Data)
 		}
-		if err != nil || size > channel.MaxSourceSize {
-			return nil, cmp.Or(err, channel.ErrSourceTooLarge)
+		if err != nil || size > filetree.MaxSourceSize {
+			return nil, cmp.Or(err, filetree.ErrSourceTooLarge)
 		}
 		entries = append(entries, more...)
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"oras.land/oras-go/v2/registry/remote/auth"
 
+	"channeld.io/channeld/internal/source/filetree"
 	"channeld.io/channeld/pkg/address"
 	"channeld.io/channeld/pkg/channel"
 )
@@ -57,6 +58,8 @@ type Request struct {
 // Snapshot is what was at an address at one moment. It never changes.
 type Snapshot struct {
 	channel.Remote
+	// Tree is Remote.Files with its own type, which can list its entries.
+	Tree *filetree.Tree
 	// Ancestors are commits that the Revision contains, the nearest first.
 	Ancestors []string
 	Freshness Freshness
@@ -139,7 +142,7 @@ func sha256Of(data []byte) string {
 	return hex.EncodeToString(sum[:])
 }
 
-func treeSnapshot(entries []channel.Entry, revision string) (*Snapshot, error) {
-	tree, err := channel.NewTree(entries)
-	return &Snapshot{Remote: channel.Remote{Tree: tree, Revision: revision}}, err
+func treeSnapshot(entries []filetree.Entry, revision string) (*Snapshot, error) {
+	tree, err := filetree.New(entries)
+	return &Snapshot{Remote: channel.Remote{Files: tree, Revision: revision}, Tree: tree}, err
 }

@@ -19,9 +19,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
+	"channeld.io/channeld/internal/source/filetree"
 	"channeld.io/channeld/internal/testing/testremote"
 	"channeld.io/channeld/pkg/address"
-	"channeld.io/channeld/pkg/channel"
 )
 
 func must(t testing.TB, err error) {
@@ -323,7 +323,7 @@ func TestAChartIsFoundInItsIndexAndCheckedAgainstIt(t *testing.T) {
 		a, err := address.Chart(from, name, version)
 		must(t, err)
 		snapshot, err := newTestClient(t, "", Options{}).Fetch(t.Context(), Request{Address: a})
-		if err == nil && !channel.IsArchive(snapshot.Data) {
+		if err == nil && !filetree.IsArchive(snapshot.Data) {
 			t.Errorf("%s is no archive", a)
 		}
 		return err

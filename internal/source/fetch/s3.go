@@ -16,7 +16,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
 
 	"channeld.io/channeld/internal/base/parallel"
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/internal/source/filetree"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -76,7 +76,7 @@ func (b bucket) get(ctx context.Context, input *s3.GetObjectInput) (data []byte,
 		return nil, "", err
 	}
 	defer output.Body.Close()
-	data, err = channel.ReadLimited(output.Body, aws.ToInt64(output.ContentLength))
+	data, err = filetree.ReadLimited(output.Body, aws.ToInt64(output.ContentLength))
 	return data, aws.ToString(output.ETag), err
 }
 
@@ -130,10 +130,10 @@ func (b bucket) list(ctx context.Context, prefix string) (listing, error) {
 			}
 		}
 		switch {
-		case size > channel.MaxSourceSize:
-			return l, channel.ErrSourceTooLarge
-		case len(l.objects) > channel.MaxEntries:
-			return l, channel.ErrTooManyEntries
+		case size > filetree.MaxSourceSize:
+			return l, filetree.ErrSourceTooLarge
+		case len(l.objects) > filetree.MaxEntries:
+			return l, filetree.ErrTooManyEntries
 		}
 	}
 	if len(l.objects) == 0 {
@@ -146,23 +146,23 @@ func isTooLarge(object types.Object) bool { return aws.ToInt64(object.Size) > ma
 
 // read downloads only the files that are not as they were known.
 func (b bucket) read(ctx context.Context, l listing, known *Snapshot) (*Snapshot, error) {
-	kept := map[string]channel.Entry{}
+	kept := map[string]filetree.Entry{}
 	if known.Tree != nil {
 		for _, entry := range known.Tree.Entries() {
 			kept[entry.Name] = entry
 		}
 	}
 	names := slices.Sorted(maps.Keys(l.objects))
-	entries, errs := parallel.Try(names, keysAtOnce, func(name string) (channel.Entry, error) {
+	entries, errs := parallel.Try(names, keysAtOnce, func(name string) (filetree.Entry, error) {
 		object := l.objects[name]
 		switch {
 		case known.etags[name] == l.etags[name]:
 			return kept[name], nil
 		case isTooLarge(object):
-			return channel.Entry{Name: name, Fault: channel.ErrFileTooLarge.Error()}, nil
+			return filetree.Entry{Name: name, Fault: filetree.ErrFileTooLarge.Error()}, nil
 		}
 		data, _, err := b.get(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: object.Key, IfMatch: object.ETag})
-		return channel.Entry{Name: name, Data: data}, err
+		return filetree.Entry{Name: name, Data: data}, err
 	})
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err

@@ -1,10 +1,9 @@
-package channel
+package filetree
 
 import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,26 +21,18 @@ func IsArchive(data []byte) bool {
 	return bytes.HasPrefix(data, []byte{0x1f, 0x8b})
 }
 
-func (l *loader) archive(ctx context.Context, name string, data []byte) (*Channel, error) {
-	tree, err := unpackTree(data)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	l.fsys.source = tree
-	return l.directory(ctx, strings.TrimSuffix(strings.TrimSuffix(name, ".tgz"), ".tar.gz"), place{".", ".", fs.ModeDir})
-}
-
-func unpackTree(data []byte) (*Tree, error) {
+// FromArchive returns the tree in a .tar.gz, without the folder that may wrap all of its entries.
+func FromArchive(data []byte) (*Tree, error) {
 	entries, err := Unpack(data)
 	if err != nil {
 		return nil, err
 	}
-	return NewTree(Unwrap(entries))
+	return New(Unwrap(entries))
 }
 
 // Unpack returns the entries of a .tar.gz, within the limits on a source.
 func Unpack(data []byte) (entries []Entry, err error) {
-	// The first reading keeps nothing, so a bomb is refused in no memory at all.
+	// The first pass keeps nothing, so a decompression bomb is refused before it takes any memory.
 	if err := eachEntry(data, func(string, *tar.Header, io.Reader) error { return nil }); err != nil {
 		return nil, err
 	}
@@ -67,12 +58,13 @@ func Unpack(data []byte) (entries []Entry, err error) {
 	return entries, err
 }
 
-// Unwrap steps into the one folder that holds all of an archive's entries, as a forge's
-// or a chart's does. An archive of "." is the tree itself.
+// Unwrap removes the top folder from the names if one folder holds all entries, as in a chart
+// archive or a download from GitHub. An archive that was made of "." is returned unchanged.
 func Unwrap(entries []Entry) []Entry {
 	tops, loose := sets.New[string](), false
 	for _, entry := range entries {
-		if top, _, nested := strings.Cut(entry.Name, "/"); !strings.HasPrefix(top, "._") { // macOS adds ._NAME beside NAME
+		// macOS adds a file ._NAME beside each NAME, which must not count as a second top entry.
+		if top, _, nested := strings.Cut(entry.Name, "/"); !strings.HasPrefix(top, "._") {
 			tops.Insert(top)
 			loose = loose || !nested && !entry.Type.IsDir()
 		}
@@ -102,7 +94,7 @@ func eachEntry(data []byte, visit func(name string, header *tar.Header, content 
 	for count, size := 0, int64(0); ; {
 		header, err := entries.Next()
 		if errors.Is(err, io.EOF) {
-			// A tar that is cut between two entries looks whole; gzip's checksum tells.
+			// A tar file that is cut between two entries looks complete. Only gzip's checksum shows the cut.
 			_, err = io.Copy(io.Discard, limited)
 		}
 		switch {

@@ -1,4 +1,4 @@
-package channel
+package filetree
 
 import (
 	"errors"
@@ -12,29 +12,31 @@ import (
 
 // Entry is a file, a directory or a symbolic link of a Tree.
 type Entry struct {
-	// Name is its path from the top.
+	// Name is the entry's path from the top of the tree.
 	Name string
 	Type fs.FileMode
 	// Data is a file's content, or a link's target.
 	Data []byte
-	// Fault, if set, says why it cannot be read. That breaks only what needs it.
+	// Fault, if set, says why the entry cannot be read. Only an addon that reads the entry fails.
 	Fault string
 }
 
-// Tree is a file system in memory: an archive, a commit, an artifact or a bucket's
-// prefix. No entry or link can reach anything outside it. It never changes.
+// Tree is a file system in memory: an archive, a git commit, an OCI artifact or a prefix in
+// a bucket. No entry or link can reach anything outside the tree. A Tree never changes.
 type Tree struct {
 	entries  []Entry
 	byName   map[string]*Entry
 	children map[string][]string
 }
 
-// maxNameLength is Linux's limit on a path.
-const maxNameLength = 4096
-
-// NewTree also makes the directories above the entries. Of two with one name the later counts.
-func NewTree(entries []Entry) (*Tree, error) {
-	t := &Tree{entries: entries, byName: map[string]*Entry{".": {Name: ".", Type: fs.ModeDir}}, children: map[string][]string{}}
+// New returns a tree of the entries and their parent directories. If two entries have the
+// same name, the later entry wins.
+func New(entries []Entry) (*Tree, error) {
+	t := &Tree{
+		entries:  entries,
+		byName:   map[string]*Entry{".": {Name: ".", Type: fs.ModeDir}},
+		children: map[string][]string{},
+	}
 	size := 0
 	for i, entry := range entries {
 		if entry.Name == "." {
@@ -71,11 +73,11 @@ func (t *Tree) add(entry *Entry) {
 	t.byName[entry.Name] = entry
 }
 
-// Entries returns those that the tree was made from. Treat them as read-only.
+// Entries returns the entries that the tree was made from. The caller must not change them.
 func (t *Tree) Entries() []Entry { return t.entries }
 
-// alone returns a file system that holds one entry and nothing else, and its name there.
-// One fstest.MapFS of everything would scan every file to look at a directory.
+// alone returns a file system that holds only the named entry, and the entry's name in it.
+// A single fstest.MapFS for the whole tree would scan every file each time it opens a directory.
 func (t *Tree) alone(name string) (fstest.MapFS, string) {
 	base := path.Base(name)
 	if entry := t.byName[name]; entry != nil {
@@ -91,7 +93,7 @@ func (t *Tree) fault(name string) error {
 	return nil
 }
 
-// Open follows no link.
+// Open implements fs.FS. It does not follow symbolic links.
 func (t *Tree) Open(name string) (fs.File, error) {
 	if err := t.fault(name); err != nil {
 		return nil, err
