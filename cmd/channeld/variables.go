@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"channeld.io/channeld/internal/render/variables/substitute"
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -28,11 +28,11 @@ func (v *variableFlags) addTo(flags *pflag.FlagSet) {
 }
 
 // variables returns nil if they are off.
-func (v *variableFlags) variables() (*channel.Variables, error) {
+func (v *variableFlags) variables() (*spec.Variables, error) {
 	if len(v.values)+len(v.from) == 0 {
 		return nil, nil
 	}
-	variables := &channel.Variables{Values: map[string]string{}}
+	variables := &spec.Variables{Values: map[string]string{}}
 	for _, pair := range v.values {
 		name, value, isPair := strings.Cut(pair, "=")
 		if !isPair || !substitute.IsName(name) {
@@ -50,23 +50,23 @@ func (v *variableFlags) variables() (*channel.Variables, error) {
 	return variables, nil
 }
 
-func variableSource(place string) (channel.VariableSource, error) {
+func variableSource(place string) (spec.VariableSource, error) {
 	parts := strings.Split(place, "/")
 	kind := map[string]schema.GroupKind{"configmap": manifest.ConfigMap, "secret": manifest.Secret}[strings.ToLower(parts[0])]
 	switch {
 	case place == "":
-		return channel.VariableSource{}, errors.New("name a file, configmap/NAMESPACE/NAME or secret/NAMESPACE/NAME")
+		return spec.VariableSource{}, errors.New("name a file, configmap/NAMESPACE/NAME or secret/NAMESPACE/NAME")
 	case kind.Empty():
 		file, err := filepath.Abs(place)
-		return channel.VariableSource{File: file}, err
+		return spec.VariableSource{File: file}, err
 	case len(parts) != 3 || slices.Contains(parts, ""):
-		return channel.VariableSource{}, fmt.Errorf("write %s/NAMESPACE/NAME, or ./%s for a file", parts[0], place)
+		return spec.VariableSource{}, fmt.Errorf("write %s/NAMESPACE/NAME, or ./%s for a file", parts[0], place)
 	}
-	return channel.VariableSource{Object: manifest.NewID(kind, parts[1], parts[2])}, nil
+	return spec.VariableSource{Object: manifest.NewID(kind, parts[1], parts[2])}, nil
 }
 
 // origins says where variables come from, with no value.
-func origins(variables *channel.Variables) (flags []string) {
+func origins(variables *spec.Variables) (flags []string) {
 	if variables == nil {
 		return nil
 	}

@@ -151,14 +151,12 @@ func (s *standIns) standIn(ctx context.Context, source *channel.Addon, recorded 
 	e.takenBack = e.takenBack.Union(takenBack.Difference(others))
 	e.standIns[source.Label] = plan.StandIn{Back: r.Back, Err: source.Err}
 	return &channel.Addon{
-		Name:      source.Name,
-		Label:     source.Label,
-		Objects:   slices.DeleteFunc(objects, func(object *manifest.Object) bool { return others.Has(object.ID) }),
-		Content:   name.Content,
-		Form:      spec.Form(recorded.Form),
-		Prune:     recorded.Prune,
-		Selector:  recorded.Selector,
-		DependsOn: recorded.DependsOn,
+		Name:     source.Name,
+		Label:    source.Label,
+		Objects:  slices.DeleteFunc(objects, func(object *manifest.Object) bool { return others.Has(object.ID) }),
+		Content:  name.Content,
+		Form:     spec.Form(recorded.Form),
+		Settings: spec.Settings{Prune: recorded.Prune, Selector: recorded.Selector, DependsOn: recorded.DependsOn},
 	}, nil
 }
 

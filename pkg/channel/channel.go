@@ -87,13 +87,7 @@ type Addon struct {
 	Unreachable []string
 	Form        spec.Form
 
-	Prune     *PruneSpec
-	DependsOn []string
-	Wait      bool
-	Selector  map[string]string
-	Rollback  spec.Rollback
-	// KOps is set for an entry of a channel file.
-	KOps *spec.KOps
+	spec.Settings
 	// Releases are those of its charts, also if it is broken.
 	Releases []spec.Release
 }

@@ -97,7 +97,7 @@ func (l *loader) finish(c *Channel) (*Channel, error) {
 	checkReleases(c.Addons)
 	switch {
 	case l.SkipSecrets && l.Cluster == nil:
-		l.notices.Insert(SkippedSecret + " has left out the values in encrypted files, and those of variables from Secrets")
+		l.notices.Insert(spec.SkippedSecret + " has left out the values in encrypted files, and those of variables from Secrets")
 	case l.SkipSecrets:
 		l.notices.Insert(skipSecrets(c.Addons))
 	}
@@ -139,7 +139,7 @@ func (l *loader) finish(c *Channel) (*Channel, error) {
 func (l *loader) noteObjects(c *Channel, addon *Addon) (files []string) {
 	for _, object := range addon.Objects {
 		files = append(files, object.Position.File)
-		if object.Skip != "" && object.Skip != SkippedSecret {
+		if object.Skip != "" && object.Skip != spec.SkippedSecret {
 			l.notices.Insert(fmt.Sprintf("%s: %s is neither applied nor pruned: it is marked %s", object.Position, object.ID, object.Skip))
 		}
 		// What a kustomization or an entry of its own addon names is read, ignored or not.

@@ -34,7 +34,7 @@ func (l *loader) directory(ctx context.Context, name string, top place) (*Channe
 	var addons []*Addon
 	jobs := map[*Addon][]job{}
 	add := func(name string, work []job) {
-		addon := &Addon{Name: name, Prune: &PruneSpec{Auto: true}}
+		addon := &Addon{Name: name, Settings: spec.Settings{Prune: &PruneSpec{Auto: true}}}
 		addons = append(addons, addon)
 		jobs[addon] = work
 	}
@@ -77,7 +77,7 @@ func (l *loader) withParts(ctx context.Context, whole *Addon, overlay *document)
 	for _, part := range overlay.parts {
 		addon := whole
 		if part.addon != whole.Name {
-			addon = &Addon{Name: part.addon, Prune: &PruneSpec{Auto: true}}
+			addon = &Addon{Name: part.addon, Settings: spec.Settings{Prune: &PruneSpec{Auto: true}}}
 			addons = append(addons, addon)
 		}
 		l.collect(ctx, addon, []*document{part})

@@ -103,11 +103,11 @@ func readEntry(at manifest.Position, node *yaml.Node, channelName string) (addon
 	}
 	addon := &Addon{
 		Name: cmp.Or(entry.Name, channelName), Err: errors.Join(errs...),
-		Prune: entry.Prune, DependsOn: entry.DependsOn, Wait: entry.Wait, Selector: entry.Selector,
-		KOps: &spec.KOps{
-			Namespace: cmp.Or(entry.Namespace, metav1.NamespaceSystem), ID: entry.ID, ManifestHash: entry.ManifestHash,
-			NeedsPKI: entry.NeedsPKI, NeedsRollingUpdate: entry.NeedsRollingUpdate,
-		},
+		Settings: spec.Settings{Prune: entry.Prune, DependsOn: entry.DependsOn, Wait: entry.Wait, Selector: entry.Selector,
+			KOps: &spec.KOps{
+				Namespace: cmp.Or(entry.Namespace, metav1.NamespaceSystem), ID: entry.ID, ManifestHash: entry.ManifestHash,
+				NeedsPKI: entry.NeedsPKI, NeedsRollingUpdate: entry.NeedsRollingUpdate,
+			}},
 	}
 	addon.takeAnnotations(at, map[string]string{manifest.RollbackAfterAnnotation: entry.RollbackAfter, manifest.MigratesAnnotation: entry.Migrates})
 	// kOps has no charts, and so no annotation to keep current for one.

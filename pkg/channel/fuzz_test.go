@@ -8,6 +8,7 @@ import (
 	"unicode/utf8"
 
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -28,7 +29,7 @@ func FuzzAValueStaysInItsField(f *testing.F) {
 		if !utf8.ValidString(value) {
 			t.Skip("JSON cannot hold it")
 		}
-		c, err := channel.Load(t.Context(), oneFile("a.yaml", usesVariable), ".", channel.Options{Variables: &channel.Variables{Values: map[string]string{"A": value}}})
+		c, err := channel.Load(t.Context(), oneFile("a.yaml", usesVariable), ".", channel.Options{Variables: &spec.Variables{Values: map[string]string{"A": value}}})
 		if err != nil || c.Err() != nil {
 			t.Fatal(describe(c, err))
 		}
@@ -44,7 +45,7 @@ func FuzzVariableFile(f *testing.F) {
 	f.Add("A: b\nB: 3\n")
 	f.Add("apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData: {A: b}\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		options := channel.Options{Variables: &channel.Variables{Files: oneFile("vars", text), From: []channel.VariableSource{{File: "vars"}}}}
+		options := channel.Options{Variables: &spec.Variables{Files: oneFile("vars", text), From: []spec.VariableSource{{File: "vars"}}}}
 		sameTwice(t, oneFile("a.yaml", usesVariable), options)
 	})
 }
@@ -59,7 +60,7 @@ func FuzzKustomization(f *testing.F) {
 			"a/a.yaml":             {Data: []byte(usesVariable)},
 			"b.yaml":               {Data: []byte(cm("b"))},
 		}
-		sameTwice(t, files, channel.Options{Variables: &channel.Variables{Values: map[string]string{"A": "a"}}})
+		sameTwice(t, files, channel.Options{Variables: &spec.Variables{Values: map[string]string{"A": "a"}}})
 	})
 }
 
@@ -76,7 +77,7 @@ func FuzzNoErrorQuotesADecryptedValue(f *testing.F) {
 		}
 		plain := strings.Replace(usesVariable, "${A}", before+secretValue+after, 1)
 		decrypt := func(context.Context, manifest.SOPSFormat, []byte) ([]byte, error) { return []byte(plain), nil }
-		if told := sameTwice(t, oneFile("a.yaml", encrypted), channel.Options{Decrypt: decrypt, Variables: &channel.Variables{}}); strings.Contains(told, secretValue) {
+		if told := sameTwice(t, oneFile("a.yaml", encrypted), channel.Options{Decrypt: decrypt, Variables: &spec.Variables{}}); strings.Contains(told, secretValue) {
 			t.Error(told)
 		}
 	})

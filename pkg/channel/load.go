@@ -42,7 +42,7 @@ type Options struct {
 	// Name, if set, takes the place of the source's own, after which an addon or a release may be named.
 	Name string
 	// Variables turns substitution on.
-	Variables *Variables
+	Variables *spec.Variables
 	// Cluster is asked for variables, and for the types of the fields that they go into.
 	Cluster Cluster
 	// Namespace returns that of a chart which names none. It is given Channel.Name.
@@ -192,7 +192,7 @@ func (l *loader) single(ctx context.Context, name string, data []byte, from orig
 	if file.isChannel {
 		return l.channelFile(ctx, file, from)
 	}
-	addon := &Addon{Name: addonName(name), Prune: &PruneSpec{Auto: true}}
+	addon := &Addon{Name: addonName(name), Settings: spec.Settings{Prune: &PruneSpec{Auto: true}}}
 	l.collect(ctx, addon, []*document{l.finishDocument(ctx, file)})
 	return l.finish(&Channel{Addons: []*Addon{addon}, Form: spec.FormFiles})
 }

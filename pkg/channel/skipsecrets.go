@@ -10,11 +10,9 @@ import (
 	"go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
-
-// SkippedSecret is the Skip of what Options.SkipSecrets leaves out.
-const SkippedSecret = "--skip-secrets"
 
 // unknownValue stands for a value that has not been read. It passes for a number, and for base64.
 const unknownValue = "1111"
@@ -92,7 +90,7 @@ func skipSecrets(addons []*Addon) string {
 				continue
 			}
 			skipped := *object
-			skipped.Skip = SkippedSecret
+			skipped.Skip = spec.SkippedSecret
 			addon.Objects[i] = &skipped
 		}
 	}
@@ -107,7 +105,7 @@ func skipSecrets(addons []*Addon) string {
 	if hooks > 0 {
 		parts = append(parts, "the hooks of charts with sensitive values")
 	}
-	return SkippedSecret + " has left out " + strings.Join(parts, "; ")
+	return spec.SkippedSecret + " has left out " + strings.Join(parts, "; ")
 }
 
 func some(names []string) string {

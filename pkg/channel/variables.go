@@ -3,9 +3,7 @@ package channel
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"maps"
-	"strings"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -15,28 +13,6 @@ import (
 	"channeld.io/channeld/internal/render/variables/substitute"
 	"channeld.io/channeld/pkg/manifest"
 )
-
-// Variables says where the values of ${NAME} come from.
-type Variables struct {
-	// Values win over all of From, where the later wins.
-	Values map[string]string
-	From   []VariableSource
-	// Files holds the files that From names.
-	Files fs.FS
-}
-
-// VariableSource is a file, or else a ConfigMap or a Secret.
-type VariableSource struct {
-	File   string
-	Object manifest.ID
-}
-
-func (s VariableSource) String() string {
-	if s.File != "" {
-		return s.File
-	}
-	return strings.ToLower(s.Object.Kind) + "/" + s.Object.Namespace + "/" + s.Object.Name
-}
 
 type variable struct {
 	value          string

@@ -12,10 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"channeld.io/channeld/internal/render/variables/substitute"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
-func (l *loader) readVariables(ctx context.Context, source VariableSource, into map[string]variable) error {
+func (l *loader) readVariables(ctx context.Context, source spec.VariableSource, into map[string]variable) error {
 	if source.File != "" {
 		return l.readVariableFile(ctx, source.File, into)
 	}

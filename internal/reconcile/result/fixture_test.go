@@ -19,7 +19,8 @@ func id(name string) manifest.ID { return manifest.NewID(manifest.ConfigMap, "de
 
 // addon returns addon web, which declares ConfigMap a.
 func addon(changes ...func(*channel.Addon)) *plan.Addon {
-	source := &channel.Addon{Name: "web", Label: "web", Content: "new", Form: spec.FormFiles, Prune: &pruner.PruneSpec{}}
+	source := &channel.Addon{Name: "web", Label: "web", Content: "new", Form: spec.FormFiles}
+	source.Prune = &pruner.PruneSpec{}
 	for _, change := range changes {
 		change(source)
 	}

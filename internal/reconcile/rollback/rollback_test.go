@@ -92,7 +92,7 @@ func TestARollbackLastsUntilTheContentChangesOrARetry(t *testing.T) {
 		"a broken source":          {back, Arrival{Addon: &channel.Addon{Err: errors.New("broken")}}, "good 2 1, trial 4, back at 2"},
 		"no flag":                  {back, Arrival{Addon: has("4").Addon}, "good 2 1, trial 4, back at 2"},
 		"no flag, and a change":    {&good, Arrival{Addon: has("5").Addon}, "good 2 1"},
-		"never":                    {&good, Arrival{Addon: &channel.Addon{Content: "5", Rollback: spec.Rollback{After: new(time.Duration)}}}, "none"},
+		"never":                    {&good, Arrival{Addon: &channel.Addon{Content: "5", Settings: spec.Settings{Rollback: spec.Rollback{After: new(time.Duration)}}}}, "none"},
 		"no flag, and no change":   {&good, Arrival{Addon: has("2").Addon}, "good 2 1"},
 		"the addon leaves":         {back, Arrival{}, "none"},
 		"a fix after one by hand":  {byHand, has("5"), "good 1"},

@@ -6,6 +6,7 @@ import (
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -14,7 +15,7 @@ import (
 func UnreadSecrets(source *channel.Channel, recorded map[string]*record.Addon, check func(*manifest.Object) error) (outcomes []result.Outcome) {
 	for _, addon := range source.Addons {
 		for _, object := range addon.Objects {
-			if object.GroupKind() != manifest.Secret || object.Skip != channel.SkippedSecret {
+			if object.GroupKind() != manifest.Secret || object.Skip != spec.SkippedSecret {
 				continue
 			}
 			if err := check(object); err != nil {

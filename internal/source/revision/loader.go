@@ -13,6 +13,7 @@ import (
 	"channeld.io/channeld/internal/render/secrets/sops"
 	"channeld.io/channeld/internal/source"
 	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/pkg/channel/spec"
 )
 
 // restLimit is how long a load tries to catch a local source at rest.
@@ -22,7 +23,7 @@ const restLimit = 6 * time.Second
 type Options struct {
 	// Source.Timeout also bounds the wait for a kustomization, a chart or a decryption.
 	Source    source.Options
-	Variables *channel.Variables
+	Variables *spec.Variables
 	// Cluster is nil where there is none. KubeVersion and Namespace then stand in for it.
 	Cluster                *helm.Cluster
 	KubeVersion, Namespace string

@@ -10,21 +10,22 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Release is one rendering of a chart, as far as the cluster has to remember it.
+// Release describes one rendering of a chart. It holds only what channeld needs to track the
+// release in the cluster.
 type Release struct {
-	// Key is Chart.Key, and manifest.Object.Release of its objects.
+	// Key identifies the release. Each of the release's objects has it as manifest.Object.Release.
 	Key       manifest.ReleaseKey
 	IsUpgrade bool
-	// Digest is that of the objects as the chart has rendered them.
+	// Digest covers the objects as the chart has rendered them, before kustomize changes them.
 	Digest string
-	// DrawsName is that of the Secret with its random values, if it has any.
+	// DrawsName is the name of the Secret that stores the release's generated values, or empty.
 	DrawsName    string
 	Certificates []Certificate
-	// LookedUp holds the ContentDigest of each of its own objects that the chart has read.
+	// LookedUp holds the ContentDigest of each of the release's own objects that lookup has read.
 	LookedUp map[manifest.ID]string
 }
 
-// ContentDigest covers all of a live object but its metadata and status.
+// ContentDigest returns a digest of a live object without its metadata and its status.
 func ContentDigest(object *unstructured.Unstructured) string {
 	content := maps.Clone(object.Object)
 	for _, field := range []string{"apiVersion", "kind", "metadata", "status"} {
@@ -33,18 +34,19 @@ func ContentDigest(object *unstructured.Unstructured) string {
 	return manifest.Hash(fmt.Sprint(content))
 }
 
-// DrawsMissing says what to do about a release that has objects, and not the Secret with its random values.
+// DrawsMissing returns advice for a release that is installed but has lost the Secret with its generated values.
 func DrawsMissing(secret manifest.ID) string {
 	return "the release is installed, and " + secret.String() + ", which keeps its random values, is missing. " +
 		"If it has been renamed, give it its old name with releaseName or channeld.io/release-name. " +
-		"If not, restore that Secret, or run channeld retry --redraw for the addon, which changes its passwords and certificates"
+		"If not, restore that Secret, or run channeld retry --redraw for the addon, " +
+		"which changes its passwords and certificates"
 }
 
-// Certificate is one that a template has drawn.
+// Certificate describes a certificate that a template has generated.
 type Certificate struct {
 	Template            string
 	NotBefore, NotAfter time.Time
 }
 
-// Due returns when two thirds of the certificate's life are over.
+// Due returns the time to renew the certificate, which is when two thirds of its life are over.
 func (c Certificate) Due() time.Time { return c.NotAfter.Add(-c.NotAfter.Sub(c.NotBefore) / 3) }

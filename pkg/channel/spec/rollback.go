@@ -9,14 +9,15 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Rollback is what a source says about taking an addon's bad content back. Nil is unsaid.
+// Rollback holds an addon's settings for automatic rollback. A field is nil if the source does not set it.
 type Rollback struct {
-	// After is how long content must stay healthy to be good. Zero turns rollback off.
+	// After is how long new content must stay healthy to count as good. Zero turns rollback off.
 	After *time.Duration
-	// Migrates says whether new content may change data so that the old cannot read it.
+	// Migrates says whether new content may change data so that the old content cannot read it.
 	Migrates *bool
 }
 
+// String is part of Settings.Fingerprint, so its format must not change.
 func (r Rollback) String() string {
 	text := ""
 	if r.After != nil {
@@ -28,7 +29,8 @@ func (r Rollback) String() string {
 	return text
 }
 
-// Take adds what one place says, in the texts of the two annotations. All places must agree.
+// Take adds the values of the two rollback annotations from one place in the source. An empty
+// value is ignored. Take fails if an earlier place has given a different value.
 func (r *Rollback) Take(after, migrates string) error {
 	if after != "" {
 		wait, err := manifest.ParseRollbackAfter(after)

@@ -4,15 +4,19 @@ package spec
 
 import "errors"
 
-// ErrStillLoading is what Options.Fetch returns for what it has stopped
-// waiting for, and the error of a Loading addon that has never been loaded.
+// ErrStillLoading is the error that channel.Options.Fetch returns when it stops waiting for a
+// download. It is also the error of an addon whose first download or build has not finished.
 var ErrStillLoading = errors.New("is still being fetched or built")
 
-// Form is how files make objects. The same files make others in another form, as
-// when a base is there and the kustomization that patches it is not.
+// SkippedSecret is the manifest.Object.Skip of the objects that channel.Options.SkipSecrets leaves out.
+const SkippedSecret = "--skip-secrets"
+
+// Form says how files are turned into objects. The same files give other objects in another
+// form, for example when a base has arrived but the kustomization that patches it has not.
 type Form string
 
-// The forms. That of an addon with kustomizations also has a digest of their names.
+// These are the forms. For an addon, FormBuilt is followed by a digest of the names of the
+// addon's kustomizations and charts.
 const (
 	FormFiles   Form = "files"
 	FormBuilt   Form = "built"
