@@ -27,8 +27,10 @@ func TestAFieldOfAnEarlierApplierLeavesWithTheManifest(t *testing.T) {
 	w.kubectl(before[0]+"---\n"+before[2], "apply", "-n", "$NS", "-f", "-")
 	w.kubectl(before[1]+"---\n"+before[2], "apply", "-n", "$NS", "--server-side", "-f", "-")
 	w.apply("kops", before[3])
-	w.apply("kustomize-controller", deployment("flux, labels: {kustomize.toolkit.fluxcd.io/name: apps}", "minReadySeconds: 7,", ""))
-	w.patch("kubectl-rollout", "Deployment/client", `{"spec":{"template":{"metadata":{"annotations":{"restarted":"once"}}}}}`)
+	byFlux := deployment("flux, labels: {kustomize.toolkit.fluxcd.io/name: apps}", "minReadySeconds: 7,", "")
+	w.apply("kustomize-controller", byFlux)
+	restart := `{"spec":{"template":{"metadata":{"annotations":{"restarted":"once"}}}}}`
+	w.patch("kubectl-rollout", "Deployment/client", restart)
 	templates := map[string]string{}
 	for _, live := range w.list("Deployment", "$NS", "") {
 		ref := "Deployment/" + live.GetName()
@@ -42,7 +44,10 @@ func TestAFieldOfAnEarlierApplierLeavesWithTheManifest(t *testing.T) {
 	for ref, template := range templates {
 		w.wantField(ref, ".spec.minReadySeconds", "")
 		equal(t, "the UID and Pod template of "+ref, w.uid(ref)+w.field(ref, ".spec.template"), template)
-		output{w: w, text: w.field(ref, ".metadata.annotations") + w.field(ref, ".metadata.labels")}.lacks("last-applied", "fluxcd")
+		output{w: w, text: w.field(ref, ".metadata.annotations") + w.field(ref, ".metadata.labels")}.lacks(
+			"last-applied",
+			"fluxcd",
+		)
 	}
 }
 
@@ -79,14 +84,17 @@ func TestAnAutoscalerIsLeftAloneAndKubectlScaleIsNot(t *testing.T) {
 func TestWhatAControllerFillsInIsLeft(t *testing.T) {
 	w := newWorld(t)
 	const rbac = "rbac.authorization.k8s.io/v1"
+	podRules := `rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]`
+	aggregation := "aggregationRule: {clusterRoleSelectors: [{matchLabels: {into: $NS}}]}"
 	w.write("a.yaml",
 		webhookConfiguration("{service: {name: none, namespace: $NS}, caBundle: Cg==}"),
 		secret("a", `data: {filled: "", declared: YQ==}`),
-		object(rbac, "ClusterRole", "$NS", "aggregationRule: {clusterRoleSelectors: [{matchLabels: {into: $NS}}]}", "rules: []"),
-		object(rbac, "ClusterRole", "$NS-part, labels: {into: $NS}", `rules: [{apiGroups: [""], resources: [pods], verbs: [get]}]`))
+		object(rbac, "ClusterRole", "$NS", aggregation, "rules: []"),
+		object(rbac, "ClusterRole", "$NS-part, labels: {into: $NS}", podRules))
 	d := w.run()
 	d.awaitLog(passFinished)
-	w.patch("cainjector", "ValidatingWebhookConfiguration/$NS", `[{"op":"replace","path":"/webhooks/0/clientConfig/caBundle","value":"Y2E="}]`)
+	injection := `[{"op":"replace","path":"/webhooks/0/clientConfig/caBundle","value":"Y2E="}]`
+	w.patch("cainjector", "ValidatingWebhookConfiguration/$NS", injection)
 	w.patch("dashboard-api", "Secret/a", `{"data":{"filled":"Yg==","declared":"Yg=="}}`)
 	w.awaitField("ClusterRole/$NS", ".rules[0].resources[0]", "pods")
 	w.awaitField("Secret/a", ".data.declared", "YQ==")
@@ -100,9 +108,12 @@ func TestWhatAControllerFillsInIsLeft(t *testing.T) {
 
 func TestIgnoredFieldsAreLeftToAnyone(t *testing.T) {
 	w := newWorld(t)
-	w.write("a.yaml", deployment(`a, annotations: {channeld.io/ignore-fields: "spec.template.spec.containers[name=app].image"}`, "minReadySeconds: 1,", ""))
+	ignoring := `a, annotations: {channeld.io/ignore-fields: "spec.template.spec.containers[name=app].image"}`
+	w.write("a.yaml", deployment(ignoring, "minReadySeconds: 1,", ""))
 	w.sync(0)
-	w.patch("kubectl-set", "Deployment/a", `[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"theirs"},{"op":"replace","path":"/spec/minReadySeconds","value":9}]`)
+	w.patch("kubectl-set", "Deployment/a",
+		`[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"theirs"},
+  {"op":"replace","path":"/spec/minReadySeconds","value":9}]`)
 	w.sync(0).has("repaired")
 	w.wantField("Deployment/a", ".spec.template.spec.containers[0].image", "theirs")
 	w.wantField("Deployment/a", ".spec.minReadySeconds", "1")
@@ -110,14 +121,16 @@ func TestIgnoredFieldsAreLeftToAnyone(t *testing.T) {
 
 func TestAHandEditThatMakesTheApplyInvalidIsRepaired(t *testing.T) {
 	w := newWorld(t)
-	w.write("a.yaml", service("a", "ports: [{name: http, port: 80}]"), strings.Replace(deployment("a", "", "volumes: [{name: v, configMap: {name: c}}],"),
+	mounting := deployment("a", "", "volumes: [{name: v, configMap: {name: c}}],")
+	w.write("a.yaml", service("a", "ports: [{name: http, port: 80}]"), strings.Replace(mounting,
 		"image: app", "image: app, ports: [{name: http, containerPort: 80}], env: [{name: E, value: declared}]", 1))
 	w.sync(0)
 	template := w.field("Deployment/a", ".spec.template")
 	w.patch("kubectl-edit", "Service/a", `[{"op":"replace","path":"/spec/ports/0/port","value":81}]`)
 	w.patch("kubectl-edit", "Deployment/a", `[
 		{"op":"replace","path":"/spec/template/spec/containers/0/ports/0/containerPort","value":81},
-		{"op":"replace","path":"/spec/template/spec/containers/0/env/0","value":{"name":"E","valueFrom":{"fieldRef":{"fieldPath":"metadata.name"}}}},
+		{"op":"replace","path":"/spec/template/spec/containers/0/env/0",
+			"value":{"name":"E","valueFrom":{"fieldRef":{"fieldPath":"metadata.name"}}}},
 		{"op":"replace","path":"/spec/template/spec/volumes/0","value":{"name":"v","emptyDir":{}}}]`)
 	w.sync(0).has("2 repaired")
 	w.wantField("Service/a", ".spec.ports[*].port", "80")
@@ -173,7 +186,8 @@ func TestManagedFieldsOfADroppedVersionAreMended(t *testing.T) {
 	}
 	w.write("a.yaml", definition(widgetVersion("v1", false), widgetVersion("v2", true)), widget("a", "spec: {size: 1}"))
 	w.sync(0)
-	w.kubectl(widget("a", "spec: {colour: red}"), "apply", "-n", "$NS", "--server-side", "--field-manager", "operator", "-f", "-")
+	red := widget("a", "spec: {colour: red}")
+	w.kubectl(red, "apply", "-n", "$NS", "--server-side", "--field-manager", "operator", "-f", "-")
 	w.write("a.yaml", definition(widgetVersion("v2", true)), widget("a", "spec: {size: 1}"))
 	w.try("sync", w.dir)
 	w.eventually("v1 is dropped", func() bool {
@@ -188,7 +202,8 @@ func TestManagedFieldsOfADroppedVersionAreMended(t *testing.T) {
 
 func TestAHelmReleaseIsTakenOnlyWithAdopt(t *testing.T) {
 	w := newWorld(t)
-	w.apply("helm", configMap("a, annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: $NS}", "data: {a: helm, b: helm}"))
+	ofRelease := "a, annotations: {meta.helm.sh/release-name: web, meta.helm.sh/release-namespace: $NS}"
+	w.apply("helm", configMap(ofRelease, "data: {a: helm, b: helm}"))
 	w.write("a.yaml", anchor, configMap("a, labels: {app.kubernetes.io/managed-by: Helm}", "data: {a: ours}"))
 	w.sync(1).has(`belongs to Helm release "web"`, "--adopt")
 	w.wantField("ConfigMap/a", ".data.a", "helm")

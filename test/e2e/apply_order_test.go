@@ -54,7 +54,7 @@ func TestAnAPIServiceWithoutABackendStopsNothing(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
 	dead := func(group string) string {
 		return object("apiregistration.k8s.io/v1", "APIService", "v1beta1."+group,
-			"spec: {group: "+group+", version: v1beta1, groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true, service: {name: none, namespace: $NS}}")
+			"spec: {group: "+group+", version: v1beta1, "+noBackend+"}")
 	}
 	awaitSilent := func(count int) {
 		w.eventually("discovery fails in part", func() bool {
@@ -85,7 +85,11 @@ func (w *world) webhook(review func(*admissionv1.AdmissionRequest) (refusal stri
 			return
 		}
 		refusal := review(exchange.Request)
-		exchange.Response = &admissionv1.AdmissionResponse{UID: exchange.Request.UID, Allowed: refusal == "", Result: &metav1.Status{Message: refusal}}
+		exchange.Response = &admissionv1.AdmissionResponse{
+			UID:     exchange.Request.UID,
+			Allowed: refusal == "",
+			Result:  &metav1.Status{Message: refusal},
+		}
 		_ = json.NewEncoder(rw).Encode(exchange) // the API server reports a broken answer
 	}))
 	w.Cleanup(server.Close)
@@ -114,7 +118,12 @@ func TestAFailClosedWebhookDoesNotBlockItsOwnInstall(t *testing.T) {
 		}
 		return ""
 	})))
-	w.write("backend.yaml", deployment("backend", "", ""), service("backend", "ports: [{port: 443}]"), widgets, widget("a"))
+	w.write("backend.yaml",
+		deployment("backend", "", ""),
+		service("backend", "ports: [{port: 443}]"),
+		widgets,
+		widget("a"),
+	)
 	w.sync(0).has("5 created")
 
 	// The webhook is real: it blocks a later change until its backend is up.
@@ -129,12 +138,19 @@ func TestDependsOnAndWaitFollowHealth(t *testing.T) {
 	w := newWorld(t)
 	w.write("channel.yaml", channelFile(
 		"name: base, manifest: base.yaml, wait: true, prune: {auto: true}",
-		"name: middle, manifest: middle.yaml, dependsOn: [base]", "name: top, manifest: top.yaml, dependsOn: [middle]", "name: free, manifest: free.yaml"))
+		"name: middle, manifest: middle.yaml, dependsOn: [base]",
+		"name: top, manifest: top.yaml, dependsOn: [middle]",
+		"name: free, manifest: free.yaml",
+	))
 	w.write("base.yaml", slowWidgets, widget("base"), configMap("old"))
 	for _, name := range []string{"middle", "top", "free"} {
 		w.write(name+".yaml", configMap(name))
 	}
-	w.sync(1, "--timeout", "3s").has("timed out", "waiting: ConfigMap $NS/middle waits for addon base: Widget $NS/base is not ready", "created: ConfigMap $NS/free")
+	w.sync(1, "--timeout", "3s").has(
+		"timed out",
+		"waiting: ConfigMap $NS/middle waits for addon base: Widget $NS/base is not ready",
+		"created: ConfigMap $NS/free",
+	)
 	w.deleted("ConfigMap/middle", "ConfigMap/top")
 
 	sync := w.start(w.command(daemonBinary, "sync", w.dir, "--wait"))
@@ -152,12 +168,16 @@ func TestDependsOnAndWaitFollowHealth(t *testing.T) {
 func TestSyncWaitNamesWhatIsNotReady(t *testing.T) {
 	w := newWorld(t)
 	w.write("a.yaml", deployment("web", "", ""), anchor)
-	w.sync(1, "--wait", "--timeout", "2s").has("timed out", "unready: Deployment $NS/web is not ready: ").lacks("unready: ConfigMap")
+	w.sync(1, "--wait", "--timeout", "2s").has("timed out", "unready: Deployment $NS/web is not ready: ").
+		lacks("unready: ConfigMap")
 }
 
 func TestAFixIsNotStuckBehindACommitThatIsNeverHealthy(t *testing.T) {
 	w := newWorld(t)
-	w.write("channel.yaml", channelFile("name: a, manifest: a.yaml, wait: true", "name: b, manifest: b.yaml, dependsOn: [a]"))
+	w.write("channel.yaml", channelFile(
+		"name: a, manifest: a.yaml, wait: true",
+		"name: b, manifest: b.yaml, dependsOn: [a]",
+	))
 	w.write("a.yaml", deployment("web", "replicas: 1,", ""))
 	w.write("b.yaml", configMap("b"))
 	w.run()
@@ -182,8 +202,19 @@ func TestATerminatingObjectIsMadeAgainOnceItIsGone(t *testing.T) {
 
 func TestAnUnknownFieldIsAnErrorThatNamesIt(t *testing.T) {
 	w := newWorld(t)
-	w.write("a.yaml", widgets, widget("a", "spec: {sise: 1}"), deployment("a", "replica: 2,", ""), secret("a", "dta: {}"), configMap("a, lables: {a: b}"))
-	w.sync(1).has("unknown field spec.sise", "unknown field spec.replica", "unknown field dta", "unknown field metadata.lables")
+	w.write("a.yaml",
+		widgets,
+		widget("a", "spec: {sise: 1}"),
+		deployment("a", "replica: 2,", ""),
+		secret("a", "dta: {}"),
+		configMap("a, lables: {a: b}"),
+	)
+	w.sync(1).has(
+		"unknown field spec.sise",
+		"unknown field spec.replica",
+		"unknown field dta",
+		"unknown field metadata.lables",
+	)
 	w.deleted(widgetRef("a"), "Deployment/a", "Secret/a", "ConfigMap/a")
 }
 
@@ -205,7 +236,13 @@ func TestAnAccountWithOnlyRolesWorks(t *testing.T) {
 	for _, ns := range []string{"$NS", "$NS-state"} {
 		w.grant(ns, `{apiGroups: ["", apps, coordination.k8s.io], resources: ["*"], verbs: ["*"]}`)
 	}
-	w.write("a.yaml", anchor, configMap("a"), configMap("b"), configMap("far, namespace: $NS-state"), deployment("web", "", ""))
+	w.write("a.yaml",
+		anchor,
+		configMap("a"),
+		configMap("b"),
+		configMap("far, namespace: $NS-state"),
+		deployment("web", "", ""),
+	)
 	w.eventually("the Roles are in force", func() bool { return w.try("sync", w.dir).code == 0 })
 	d := w.runBriskly()
 	d.awaitLog(passFinished)

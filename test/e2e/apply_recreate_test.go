@@ -63,7 +63,10 @@ func TestAnInvalidEditLeavesTheLiveObject(t *testing.T) {
 	w.write("a.yaml", job("", "one"), binding("a", "view"))
 	w.sync(0)
 	uids := w.uid("Job/a") + w.uid("RoleBinding/a")
-	w.write("a.yaml", job("backoffLimit: -1,", "two"), strings.Replace(binding("a", "edit"), "kind: ClusterRole", "kind: Clusterrole", 1))
+	w.write("a.yaml",
+		job("backoffLimit: -1,", "two"),
+		strings.Replace(binding("a", "edit"), "kind: ClusterRole", "kind: Clusterrole", 1),
+	)
 	w.sync(1).has("2 failed", "backoffLimit")
 	equal(t, "the UIDs", w.uid("Job/a")+w.uid("RoleBinding/a"), uids)
 }
@@ -120,7 +123,8 @@ func TestRecreatingLosesNoClaimUnlessTheManifestAllowsIt(t *testing.T) {
 	const leave = `channeld.io/recreate: "true"`
 	revision(leave+", channeld.io/prune: allow", "1Gi")
 	w.sync(0)
-	w.apply("controller", claim("owned, ownerReferences: [{apiVersion: apps/v1, kind: Deployment, name: db, uid: "+w.uid("Deployment/db")+"}]"))
+	owner := "{apiVersion: apps/v1, kind: Deployment, name: db, uid: " + w.uid("Deployment/db") + "}"
+	w.apply("controller", claim("owned, ownerReferences: ["+owner+"]"))
 	uids := w.uid("PersistentVolumeClaim/data") + w.uid("Deployment/db")
 	// What an earlier manifest allowed counts for nothing.
 	for _, annotations := range []string{"", `channeld.io/recreate: "false"`, leave} {

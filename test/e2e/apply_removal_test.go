@@ -26,7 +26,8 @@ func (w *world) syncsAsShown(texts ...string) {
 }
 
 func autoscaler(target string) string {
-	return object("autoscaling/v2", "HorizontalPodAutoscaler", target, "spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: "+target+"}}")
+	spec := "spec: {maxReplicas: 9, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: " + target + "}}"
+	return object("autoscaling/v2", "HorizontalPodAutoscaler", target, spec)
 }
 
 func TestAFieldThatLeavesTheManifestGoesWhoeverOwnsIt(t *testing.T) {
@@ -92,7 +93,10 @@ func TestANewCountEndsAYieldUnlessAnAutoscalerTargetsTheObject(t *testing.T) {
 
 func TestWhatAnAutoscalerHasScaledToZeroIsLeft(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
-	w.write("a.yaml", autoscaler("scaled"), deployment("scaled", "replicas: 2,", ""), deployment("by-hand", "replicas: 2,", ""),
+	w.write("a.yaml",
+		autoscaler("scaled"),
+		deployment("scaled", "replicas: 2,", ""),
+		deployment("by-hand", "replicas: 2,", ""),
 		deployment("ignored, annotations: {channeld.io/ignore-fields: spec.replicas}", "replicas: 2,", ""))
 	w.sync(0)
 	w.kubectl("", "scale", "-n", "$NS", "deployment/by-hand", "--replicas", "0")
@@ -157,8 +161,14 @@ func TestASecretThatIsChangedThroughStringDataIsRepaired(t *testing.T) {
 
 func TestKeysWithNoValueAreDroppedUnlessTheSchemaKeepsThem(t *testing.T) {
 	w := newWorld(t)
-	open := strings.Replace(widgets, "colour: {type: string}", "extra: {type: object, properties: {b: {type: string}}}, values: {type: object, x-kubernetes-preserve-unknown-fields: true}", 1)
-	w.write("a.yaml", object("v1", "ResourceQuota", "a", "spec: {hard: {pods: null, secrets: '9'}}"), open, widget("a", "spec: {extra: null, size: null, values: {stays: null}}"))
+	moreFields := `extra: {type: object, properties: {b: {type: string}}},
+  values: {type: object, x-kubernetes-preserve-unknown-fields: true}`
+	open := strings.Replace(widgets, "colour: {type: string}", moreFields, 1)
+	w.write("a.yaml",
+		object("v1", "ResourceQuota", "a", "spec: {hard: {pods: null, secrets: '9'}}"),
+		open,
+		widget("a", "spec: {extra: null, size: null, values: {stays: null}}"),
+	)
 	w.sync(0)
 	w.wantField("ResourceQuota/a", ".spec.hard", `{"secrets":"9"}`)
 	w.wantField(widgetRef("a"), ".spec", `{"values":{"stays":null}}`)
@@ -171,7 +181,9 @@ func TestAdoptingWhatKubectlMadeChangesNothing(t *testing.T) {
 	tagged := strings.Replace(deployment("a", "replicas: 0,", ""), "image: app", "image: 'app:1'", 1)
 	w.kubectl(deployment("a", "replicas: 0,", ""), "apply", "-n", "$NS", "-f", "-")
 	w.write("deployment.yaml", tagged)
-	w.write("job.yaml", strings.Replace(job("suspend: true,", "job"), "template: {", "template: {metadata: {labels: {team: a}}, ", 1))
+	labelled := strings.Replace(job("suspend: true,", "job"),
+		"template: {", "template: {metadata: {labels: {team: a}}, ", 1)
+	w.write("job.yaml", labelled)
 	w.write("text.yaml", strings.TrimSpace(configMap("text", "data:\n  text: |\n    the file ends here")))
 	w.kubectl("", "apply", "-n", "$NS", "-f", w.dir)
 	w.wantField("Deployment/a", containerPath+"[0].imagePullPolicy", "Always")
@@ -182,7 +194,8 @@ func TestAdoptingWhatKubectlMadeChangesNothing(t *testing.T) {
 
 func TestAResourceMovesToAVersionWithOneMoreField(t *testing.T) {
 	w := newWorld(t)
-	both := definition(widgetVersion("v1", false), strings.Replace(widgetVersion("v2", true), "size:", "shape: {type: string}, size:", 1))
+	v2 := strings.Replace(widgetVersion("v2", true), "size:", "shape: {type: string}, size:", 1)
+	both := definition(widgetVersion("v1", false), v2)
 	w.write("a.yaml", both, widget("a", "spec: {size: 1}"))
 	w.sync(0)
 	w.write("a.yaml", both, object("$NS.test/v2", "Widget", "a", "spec: {size: 1, shape: round}"))
@@ -198,9 +211,11 @@ func TestAWebhookThatReplacesTheMarksIsReportedWithBackoff(t *testing.T) {
 			// The proxy stands in for the webhook.
 			w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 				var applied unstructured.Unstructured
-				if r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/configmaps/a") && json.NewDecoder(r.Body).Decode(&applied) == nil {
-					_ = unstructured.SetNestedStringMap(applied.Object, map[string]string{"stamp": fmt.Sprint(applies.Add(1))}, "metadata", field) // metadata is a map
-					body, _ := applied.MarshalJSON()                                                                                               // it was JSON
+				isApply := r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/configmaps/a")
+				if isApply && json.NewDecoder(r.Body).Decode(&applied) == nil {
+					stamp := map[string]string{"stamp": fmt.Sprint(applies.Add(1))}
+					_ = unstructured.SetNestedStringMap(applied.Object, stamp, "metadata", field) // metadata is a map
+					body, _ := applied.MarshalJSON()                                              // it was JSON
 					r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 				}
 				next.ServeHTTP(rw, r)

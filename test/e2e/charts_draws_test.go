@@ -19,7 +19,10 @@ const drawsRef = "Secret/channeld-draws-app"
 
 var (
 	drawnPassword = templated("Secret", "password", "stringData:", "  password: {{ randAlphaNum 24 }}")
-	drawnToken    = templated("ConfigMap", "token", "data:", "  token: {{ uuidv4 | b64enc }}", "  made: {{ now | unixEpoch | quote }}", "  word: {{ .Values.word | default \"plain\" }}")
+	drawnToken    = templated("ConfigMap", "token", "data:",
+		"  token: {{ uuidv4 | b64enc }}",
+		"  made: {{ now | unixEpoch | quote }}",
+		"  word: {{ .Values.word | default \"plain\" }}")
 )
 
 func TestWhatAChartDrawsIsDrawnOnce(t *testing.T) {
@@ -30,12 +33,17 @@ func TestWhatAChartDrawsIsDrawnOnce(t *testing.T) {
 	w.deleted(drawsRef)
 
 	_, writes := w.requests(func() { w.sync(0) })
-	equal(t, "whether the draws are saved before the objects", indexOf(writes, "channeld-draws-app") < indexOf(writes, "/password"), true)
+	savedFirst := indexOf(writes, "channeld-draws-app") < indexOf(writes, "/password")
+	equal(t, "whether the draws are saved before the objects", savedFirst, true)
 	password, token := w.field("Secret/password", ".data.password"), w.field("ConfigMap/token", ".data.token")
 	w.writesNothing(func() { w.sync(0) })
 
 	// A new call of the same function, and a lost record, change no value.
-	w.chart("app", "", templated("Secret", "other", "stringData:", "  key: {{ randAlphaNum 32 }}"), drawnPassword, drawnToken)
+	w.chart("app", "",
+		templated("Secret", "other", "stringData:", "  key: {{ randAlphaNum 32 }}"),
+		drawnPassword,
+		drawnToken,
+	)
 	w.write("app/values.yaml", "word: changed")
 	w.delete(recordRef)
 	w.channeld(1, "diff", w.dir).has("+  word: changed").lacks(token)
@@ -72,16 +80,21 @@ func TestADaemonKeepsItsDrawsAndWritesNothingAfterARestart(t *testing.T) {
 func TestDrawnPasswordsStayWhileAClaimDoes(t *testing.T) {
 	w := newWorld(t)
 	w.write("keep.yaml", anchor)
-	w.chart("app", "", drawnPassword, object("apps/v1", "StatefulSet", "db", `spec: {selector: {matchLabels: {app: db}}, replicas: 0,
+	w.chart("app", "", drawnPassword,
+		object("apps/v1", "StatefulSet", "db", `spec: {selector: {matchLabels: {app: db}}, replicas: 0,
   template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: db}]}},
-  volumeClaimTemplates: [{metadata: {name: data}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}`))
+  volumeClaimTemplates: [{metadata: {name: data}, 
+    spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]}`))
 	w.sync(0)
 	w.apply("somebody", claim("data-db-0"), claim("unrelated"))
 	password := w.field("Secret/password", ".data.password")
 
 	chart := w.dir + "/app"
 	must(t, os.Rename(chart, w.dir+"/.app"))
-	w.sync(3).has("deleted: StatefulSet", "Secret $NS/password may hold the password to the data in PersistentVolumeClaim $NS/data-db-0")
+	w.sync(3).has(
+		"deleted: StatefulSet",
+		"Secret $NS/password may hold the password to the data in PersistentVolumeClaim $NS/data-db-0",
+	)
 	must(t, os.Rename(w.dir+"/.app", chart))
 	w.sync(0)
 	w.wantField("Secret/password", ".data.password", password)
@@ -96,8 +109,10 @@ func TestDrawnPasswordsStayWhileAClaimDoes(t *testing.T) {
 func TestACertificateNearItsEndIsDrawnAgainOnRequest(t *testing.T) {
 	w := newWorld(t)
 	// Like many charts, this one keeps what it finds. A life of no days is over at once.
-	w.chart("app", "", drawnPassword, `{{ $kept := lookup "v1" "Secret" .Release.Namespace "tls" }}`+"\n"+templated("Secret", "tls", "data:",
-		`  tls.crt: {{ if $kept }}{{ index $kept.data "tls.crt" }}{{ else }}{{ (genSelfSignedCert "app" nil nil 0).Cert | b64enc }}{{ end }}`))
+	w.chart("app", "", drawnPassword,
+		`{{ $kept := lookup "v1" "Secret" .Release.Namespace "tls" }}`+"\n"+templated("Secret", "tls", "data:",
+			`  tls.crt: {{ if $kept }}{{ index $kept.data "tls.crt" }}`+
+				`{{ else }}{{ (genSelfSignedCert "app" nil nil 0).Cert | b64enc }}{{ end }}`))
 	w.sync(0).has("notice: addon app: a certificate that templates/all.yaml has drawn is valid until")
 	certificate, password := w.field("Secret/tls", `.data.tls\.crt`), w.field("Secret/password", ".data.password")
 	if pem, _ := base64.StdEncoding.DecodeString(certificate); !bytes.Contains(pem, []byte("BEGIN CERTIFICATE")) {
@@ -108,7 +123,9 @@ func TestACertificateNearItsEndIsDrawnAgainOnRequest(t *testing.T) {
 
 	w.run()
 	w.channeld(0, "retry", "app", "--redraw")
-	w.eventually("the certificate is another", func() bool { return w.field("Secret/tls", `.data.tls\.crt`) != certificate })
+	w.eventually("the certificate is another", func() bool {
+		return w.field("Secret/tls", `.data.tls\.crt`) != certificate
+	})
 	w.wantField("Secret/password", ".data.password", password)
 }
 
@@ -120,8 +137,10 @@ func TestAPasswordStaysWithItsOwnerWhenCallsShift(t *testing.T) {
 	w := newWorld(t)
 	w.chart("app", "",
 		`{{ $found := lookup "v1" "Secret" .Release.Namespace "admin" }}`+"\n"+
-			templated("Secret", "admin", `data: {p: {{ if $found }}{{ $found.data.p }}{{ else }}{{ randAlphaNum 12 | b64enc }}{{ end }} }`),
-		"{{ range .Values.users }}\n---\n"+templated("Secret", "{{ . }}", "stringData: {p: {{ randAlphaNum 12 | quote }} }")+"{{ end }}",
+			templated("Secret", "admin",
+				`data: {p: {{ if $found }}{{ $found.data.p }}{{ else }}{{ randAlphaNum 12 | b64enc }}{{ end }} }`),
+		"{{ range .Values.users }}\n---\n"+
+			templated("Secret", "{{ . }}", "stringData: {p: {{ randAlphaNum 12 | quote }} }")+"{{ end }}",
 		templated("ConfigMap", "clock", `data: {at: {{ date "15:04:05.000" "" | quote }} }`))
 	passwords := map[string]string{}
 	for _, users := range []string{"bob, carol", "alice, bob, carol", "carol", "dave, carol, bob"} {
@@ -132,7 +151,8 @@ func TestAPasswordStaysWithItsOwnerWhenCallsShift(t *testing.T) {
 			equal(t, "the password of "+user, password, cmp.Or(passwords[user], password))
 			passwords[user] = password
 		}
-		equal(t, "the count of different passwords", sets.New(slices.Collect(maps.Values(passwords))...).Len(), len(passwords))
+		different := sets.New(slices.Collect(maps.Values(passwords))...).Len()
+		equal(t, "the count of different passwords", different, len(passwords))
 		w.writesNothing(func() { w.sync(0) })
 	}
 
@@ -168,7 +188,9 @@ func TestARenamedReleaseRotatesNothingThoughKustomizeRenamesItsObjects(t *testin
 
 func TestTheDaemonKeepsAPasswordThatWasSetByHandIfTheChartLooksItUp(t *testing.T) {
 	w := newWorld(t)
-	w.chart("app", "", templated("Secret", "pw", `data: {p: {{ dig "data" "p" (randAlphaNum 12 | b64enc) (lookup "v1" "Secret" .Release.Namespace "pw") }} }`))
+	const found = `(lookup "v1" "Secret" .Release.Namespace "pw")`
+	w.chart("app", "",
+		templated("Secret", "pw", `data: {p: {{ dig "data" "p" (randAlphaNum 12 | b64enc) `+found+` }} }`))
 	w.sync(0)
 	d := w.run()
 	w.awaitStatus("Ready")
@@ -182,7 +204,9 @@ func TestTheDaemonKeepsAPasswordThatWasSetByHandIfTheChartLooksItUp(t *testing.T
 
 func TestAChartThatFeedsOnItsOwnOutputIsNamed(t *testing.T) {
 	w := newWorld(t)
-	w.chart("app", "", templated("ConfigMap", "count", `data: {count: "{{ add1 (dig "data" "count" "0" (lookup "v1" "ConfigMap" .Release.Namespace "count")) }}"}`))
+	const found = `(lookup "v1" "ConfigMap" .Release.Namespace "count")`
+	w.chart("app", "",
+		templated("ConfigMap", "count", `data: {count: "{{ add1 (dig "data" "count" "0" `+found+`) }}"}`))
 	w.run()
 	w.awaitStatus("renders it otherwise each time")
 }

@@ -36,14 +36,23 @@ func TestAHelmReleaseIsTakenOverInPlace(t *testing.T) {
 	w := newWorld(t)
 	w.chart("app", "", deployment("web", "", ""), service("web", "ports: [{port: 80}]"),
 		templated("Secret", "password", "data:",
-			`  password: {{ dig "data" "password" (randAlphaNum 20 | b64enc) (lookup "v1" "Secret" .Release.Namespace "password") }}`),
+			`  password: {{ dig "data" "password" (randAlphaNum 20 | b64enc) `+
+				`(lookup "v1" "Secret" .Release.Namespace "password") }}`),
 		account(asHook("runner", "pre-install,pre-upgrade", -1, "")),
 		namedJob(asHook("install", "pre-install", 0, ""), "completions: 0,"),
 		namedJob(asHook("upgrade", "pre-install,pre-upgrade", 0, ""), "completions: 0,"))
 	w.write("app/crds/widgets.yaml", widgets)
 	w.helm("install", "app", w.dir+"/app", "-n", "$NS").exits(0)
 	before := map[string]string{}
-	for _, ref := range []string{"Deployment/web", "Service/web", "Secret/password", "ServiceAccount/runner", "Job/install", widgetsRef} {
+	installed := []string{
+		"Deployment/web",
+		"Service/web",
+		"Secret/password",
+		"ServiceAccount/runner",
+		"Job/install",
+		widgetsRef,
+	}
+	for _, ref := range installed {
 		before[ref] = w.field(ref, ".metadata.uid") + w.field(ref, ".spec") + w.field(ref, ".data")
 	}
 
@@ -82,8 +91,10 @@ func TestRealChartsGiveWhatHelmTemplateDoes(t *testing.T) {
 				must(t, err)
 				w.write("required.yaml", corpus.RequiredValues[name])
 				w.write("values.yaml", string(values))
-				w.write("channel.yaml", channelFile(fmt.Sprintf("name: %s, helm: {chart: %q, valuesFiles: [required.yaml, values.yaml]}", name, chart)))
-				theirs := w.helm("template", name, chart, "-n", "$NS", "--include-crds", "--kube-version", "1.34.0", "-f", w.dir+"/required.yaml", "-f", w.dir+"/values.yaml")
+				entry := fmt.Sprintf("name: %s, helm: {chart: %q, valuesFiles: [required.yaml, values.yaml]}", name, chart)
+				w.write("channel.yaml", channelFile(entry))
+				theirs := w.helm("template", name, chart, "-n", "$NS", "--include-crds", "--kube-version", "1.34.0",
+					"-f", w.dir+"/required.yaml", "-f", w.dir+"/values.yaml")
 				ours := w.try("validate", w.dir, "--kube-version", "1.34.0", "-o", "yaml")
 				equal(t, "the exit code", ours.code, theirs.code)
 				w.sameObjects(ours.stdout, theirs.stdout)
@@ -118,7 +129,8 @@ func (w *world) sameObjects(ours, theirs string) {
 		}
 		want := placed.Unstructured()
 		diff.Conceal(&placed, nil, want)
-		if difference := cmp.Diff(want.Object, got.Object); difference != "" || placed.Annotations[manifest.SensitiveAnnotation] == manifest.AllFields {
+		difference := cmp.Diff(want.Object, got.Object)
+		if difference != "" || placed.Annotations[manifest.SensitiveAnnotation] == manifest.AllFields {
 			w.Errorf("%s: %s", object.ID, difference)
 		}
 	}
@@ -143,7 +155,8 @@ func TestRealChartsAreTakenOverFromHelmAndThenRest(t *testing.T) {
 		name := filepath.Base(chart)
 		w.write(name+".yaml", corpus.RequiredValues[name])
 		w.helm("install", name, chart, "-n", name, "--create-namespace", "-f", w.dir+"/"+name+".yaml").exits(0)
-		entries = append(entries, fmt.Sprintf("name: %s, helm: {chart: %q, namespace: %[1]s, valuesFiles: [%[1]s.yaml]}", name, chart))
+		entry := fmt.Sprintf("name: %s, helm: {chart: %q, namespace: %[1]s, valuesFiles: [%[1]s.yaml]}", name, chart)
+		entries = append(entries, entry)
 	}
 	w.write("channel.yaml", channelFile(entries...))
 	workloads := func() (specs []string) {
@@ -156,7 +169,8 @@ func TestRealChartsAreTakenOverFromHelmAndThenRest(t *testing.T) {
 	adoption := w.sync(0, "--adopt").lacks("recreated:")
 	t.Log(adoption.lastLine())
 	for line := range strings.Lines(adoption.text) {
-		if strings.HasPrefix(line, "created:") && !strings.Contains(line, " hook") && !strings.Contains(line, "channeld-draws") {
+		isNew := strings.HasPrefix(line, "created:") && !strings.Contains(line, " hook")
+		if isNew && !strings.Contains(line, "channeld-draws") {
 			t.Error(line)
 		}
 	}

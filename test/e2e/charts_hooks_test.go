@@ -13,12 +13,14 @@ import (
 
 // asHook returns a name with the annotations of a hook.
 func asHook(name, events string, weight int, policies string) string {
-	return fmt.Sprintf(`%s, annotations: {helm.sh/hook: "%s", helm.sh/hook-weight: "%d", helm.sh/hook-delete-policy: "%s"}`, name, events, weight, policies)
+	const annotations = `{helm.sh/hook: "%s", helm.sh/hook-weight: "%d", helm.sh/hook-delete-policy: "%s"}`
+	return name + ", annotations: " + fmt.Sprintf(annotations, events, weight, policies)
 }
 
 // namedJob takes more fields of the spec. One with completions: 0 succeeds by itself.
 func namedJob(name, spec string) string {
-	return object("batch/v1", "Job", name, "spec: {"+spec+" backoffLimit: 0, template: {spec: {restartPolicy: Never, containers: [{name: job, image: job}]}}}")
+	const template = "{spec: {restartPolicy: Never, containers: [{name: job, image: job}]}}"
+	return object("batch/v1", "Job", name, "spec: {"+spec+" backoffLimit: 0, template: "+template+"}")
 }
 
 // endJob does for a Job's Pod what a kubelet would.
@@ -46,10 +48,20 @@ func TestHooksRunOnceForEachChangeInTheirOrder(t *testing.T) {
 		namedJob(asHook("uninstall", "pre-delete", 0, ""), ""),
 		claim(asHook("data", "pre-install,pre-upgrade", 0, "before-hook-creation,hook-succeeded")),
 		strings.Replace(widgets, "widgets.$NS.test", asHook("widgets.$NS.test", "pre-install", -5, "hook-succeeded"), 1))
-	w.channeld(1, "diff", w.dir).has("would be created: Job $NS/first as a pre-install hook", "would be created: ConfigMap $NS/main", "Job $NS/last as a post-install hook")
+	w.channeld(1, "diff", w.dir).has(
+		"would be created: Job $NS/first as a pre-install hook",
+		"would be created: ConfigMap $NS/main",
+		"Job $NS/last as a post-install hook",
+	)
 
 	_, writes := w.requests(func() { w.sync(0) })
-	order := []int{indexOf(writes, "serviceaccounts/runner"), indexOf(writes, "jobs/first"), indexOf(writes, "jobs/second"), indexOf(writes, "configmaps/main"), indexOf(writes, "jobs/last")}
+	order := []int{
+		indexOf(writes, "serviceaccounts/runner"),
+		indexOf(writes, "jobs/first"),
+		indexOf(writes, "jobs/second"),
+		indexOf(writes, "configmaps/main"),
+		indexOf(writes, "jobs/last"),
+	}
 	if order[0] < 0 || !slices.IsSorted(order) {
 		t.Fatalf("the order of the writes is %q", writes)
 	}
@@ -76,7 +88,11 @@ func TestHooksRunOnceForEachChangeInTheirOrder(t *testing.T) {
 
 func TestAFailedHookDegradesItsAddonUntilARetryOrAChange(t *testing.T) {
 	w := newWorld(t)
-	w.chart("app", "", versioned, namedJob(asHook("migrate", "pre-upgrade", 0, "hook-failed"), ""), namedJob(asHook("check", "post-upgrade", 0, ""), ""))
+	w.chart("app", "",
+		versioned,
+		namedJob(asHook("migrate", "pre-upgrade", 0, "hook-failed"), ""),
+		namedJob(asHook("check", "post-upgrade", 0, ""), ""),
+	)
 	w.write("other.yaml", anchor)
 	w.sync(0)
 
@@ -125,13 +141,19 @@ func TestHooksRunAgainForAWebhookThatIsCreatedAnew(t *testing.T) {
 	w.awaitStatus("Ready")
 	first := w.uid("Job/patch")
 	w.delete("ValidatingWebhookConfiguration/$NS")
-	w.eventually("the Job has run again", func() bool { return !slices.Contains([]string{"", first}, w.field("Job/patch", ".metadata.uid")) })
+	w.eventually("the Job has run again", func() bool {
+		return !slices.Contains([]string{"", first}, w.field("Job/patch", ".metadata.uid"))
+	})
 	w.awaitStatus("Ready")
 }
 
 func TestAChangeCutsNoRunningHookShortAndRepeatsNoPreInstallHook(t *testing.T) {
 	w := newWorld(t)
-	w.chart("app", "", versioned, namedJob(asHook("prepare", "pre-install", 0, ""), "completions: 0,"), namedJob(asHook("migrate", "post-install", 0, ""), ""))
+	w.chart("app", "",
+		versioned,
+		namedJob(asHook("prepare", "pre-install", 0, ""), "completions: 0,"),
+		namedJob(asHook("migrate", "post-install", 0, ""), ""),
+	)
 	w.run()
 	w.endJob("migrate", "Running")
 	w.awaitField("Job/migrate", ".status.active", "1")

@@ -20,7 +20,9 @@ func templated(kind, name string, lines ...string) string {
 	return "apiVersion: v1\nkind: " + kind + "\nmetadata:\n  name: " + name + "\n" + strings.Join(lines, "\n") + "\n"
 }
 
-var greeter = templated("ConfigMap", "{{ .Release.Name }}", "data:", "  word: {{ .Values.word | quote }}", "  namespace: {{ .Release.Namespace }}")
+var greeter = templated("ConfigMap", "{{ .Release.Name }}", "data:",
+	"  word: {{ .Values.word | quote }}",
+	"  namespace: {{ .Release.Namespace }}")
 
 func TestAChartIsNamedInThreeWays(t *testing.T) {
 	w := newWorld(t)
@@ -63,16 +65,44 @@ func TestAChartThatDoesNotRenderBreaksOnlyItsAddon(t *testing.T) {
 	faults := map[string]struct {
 		file, text, want string
 	}{
-		"required":   {"templates/all.yaml", "a: b\n{{ required \"say which\" .Values.which }}", "required/templates/all.yaml:2: say which"},
-		"syntax":     {"templates/all.yaml", "\n\n{{ if }}", "syntax/templates/all.yaml:3: missing value for if"},
-		"nil":        {"templates/all.yaml", "{{ .Values.a.b }}", "nil/templates/all.yaml:1: executing"},
-		"yaml":       {"templates/all.yaml", "a: b\n  c: d", "yaml/templates/all.yaml: in line"},
-		"text":       {"templates/all.yaml", "just: text", "text/templates/all.yaml: in what it renders: it has no apiVersion"},
-		"schema":     {"values.schema.json", `{"properties": {"size": {"type": "integer"}}}`, "schema/values.schema.json, at the value size: got string, want integer"},
-		"version":    {"Chart.yaml", "apiVersion: v2\nname: version\nversion: 1.0.0\nkubeVersion: <1.20", `version/Chart.yaml: the chart's kubeVersion is "<1.20"`},
-		"dependency": {"Chart.yaml", "apiVersion: v2\nname: dependency\nversion: 1.0.0\ndependencies: [{name: sub, version: 1.0.0}]", "dependency sub is not in charts/"},
-		"memory":     {"templates/all.yaml", `{{ $s := "x" }}{{ range until 64 }}{{ $s = cat $s $s }}{{ end }}`, "memory/templates/all.yaml: rendering takes more than the limit of 512 MiB"},
-		"time":       {"templates/all.yaml", `{{ range 1000000000000 }}{{ end }}`, "time/templates/all.yaml: rendering takes more than the limit of 15s"},
+		"required": {
+			"templates/all.yaml",
+			"a: b\n{{ required \"say which\" .Values.which }}",
+			"required/templates/all.yaml:2: say which",
+		},
+		"syntax": {"templates/all.yaml", "\n\n{{ if }}", "syntax/templates/all.yaml:3: missing value for if"},
+		"nil":    {"templates/all.yaml", "{{ .Values.a.b }}", "nil/templates/all.yaml:1: executing"},
+		"yaml":   {"templates/all.yaml", "a: b\n  c: d", "yaml/templates/all.yaml: in line"},
+		"text": {
+			"templates/all.yaml",
+			"just: text",
+			"text/templates/all.yaml: in what it renders: it has no apiVersion",
+		},
+		"schema": {
+			"values.schema.json",
+			`{"properties": {"size": {"type": "integer"}}}`,
+			"schema/values.schema.json, at the value size: got string, want integer",
+		},
+		"version": {
+			"Chart.yaml",
+			"apiVersion: v2\nname: version\nversion: 1.0.0\nkubeVersion: <1.20",
+			`version/Chart.yaml: the chart's kubeVersion is "<1.20"`,
+		},
+		"dependency": {
+			"Chart.yaml",
+			"apiVersion: v2\nname: dependency\nversion: 1.0.0\ndependencies: [{name: sub, version: 1.0.0}]",
+			"dependency sub is not in charts/",
+		},
+		"memory": {
+			"templates/all.yaml",
+			`{{ $s := "x" }}{{ range until 64 }}{{ $s = cat $s $s }}{{ end }}`,
+			"memory/templates/all.yaml: rendering takes more than the limit of 512 MiB",
+		},
+		"time": {
+			"templates/all.yaml",
+			`{{ range 1000000000000 }}{{ end }}`,
+			"time/templates/all.yaml: rendering takes more than the limit of 15s",
+		},
 	}
 	for name := range faults {
 		w.chart(name, "", good)
@@ -100,7 +130,8 @@ func TestSubchartsFollowTheirConditions(t *testing.T) {
 - {name: sub, version: 1.0.0, alias: second}
 - {name: library, version: 1.0.0, repository: "file://../library"}`,
 		templated("ConfigMap", `{{ include "name" . }}`, "data:", "  repeated: first", "  repeated: last"))
-	w.chart("app/charts/sub", "", templated("ConfigMap", "{{ .Chart.Name }}", "data:", "  shared: {{ .Values.global.shared }}"))
+	shows := templated("ConfigMap", "{{ .Chart.Name }}", "data:", "  shared: {{ .Values.global.shared }}")
+	w.chart("app/charts/sub", "", shows)
 	w.write("app/crds/widgets.yaml", widgets)
 	w.write("app/values.yaml", "global: {shared: everywhere}\nsub: {enabled: true}")
 	w.sync(0).has("4 created")
@@ -136,7 +167,8 @@ func TestAChartSeesTheClusterAsItNowIs(t *testing.T) {
 func TestOneSyncGivesAChartTheKindsThatItInstalls(t *testing.T) {
 	w := newWorld(t)
 	w.write("kinds.yaml", widgets)
-	w.chart("app", "", `{{ if not (.Capabilities.APIVersions.Has "$NS.test/v1") }}{{ fail "install the kinds first" }}{{ end }}`+"\n"+widget("a"))
+	needsKinds := `{{ if not (.Capabilities.APIVersions.Has "$NS.test/v1") }}{{ fail "install the kinds first" }}{{ end }}`
+	w.chart("app", "", needsKinds+"\n"+widget("a"))
 	w.sync(0).has("created: Widget $NS/a")
 }
 
@@ -145,20 +177,25 @@ func TestAChartIsBrokenByWhatTheClusterCannotTell(t *testing.T) {
 	w.write("keep.yaml", anchor)
 	w.apply("somebody", widgets)
 	w.eventually("the kind is served", func() bool { _, _, err := w.resource(widgetRef("a")); return err == nil })
-	w.chart("app", "", configMap("always"), `{{ if .Capabilities.APIVersions.Has "$NS.test/v1" }}`+"\n"+configMap("conditional")+"{{ end }}")
+	w.chart("app", "",
+		configMap("always"),
+		`{{ if .Capabilities.APIVersions.Has "$NS.test/v1" }}`+"\n"+configMap("conditional")+"{{ end }}",
+	)
 	w.sync(0).has("3 created")
 
 	w.delete(widgetsRef)
 	w.awaitGone(widgetsRef, "APIService/v1.$NS.test")
 	w.apply("somebody", object("apiregistration.k8s.io/v1", "APIService", "v1.$NS.test",
-		"spec: {group: $NS.test, version: v1, groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true, service: {name: down, namespace: $NS}}"))
+		"spec: {group: $NS.test, version: v1, "+noBackend+"}"))
 	w.sync(1).has("app/templates/all.yaml: it asks whether $NS.test/v1 is served", "does not answer")
 	w.present("ConfigMap/conditional")
 }
 
 func TestAReleaseIsAnUpgradeFromItsFirstChange(t *testing.T) {
 	w := newWorld(t)
-	w.chart("app", "", templated("ConfigMap", "app", "data:", "  upgrade: '{{ .Release.IsUpgrade }}'", "  word: {{ .Values.word }}"))
+	w.chart("app", "", templated("ConfigMap", "app", "data:",
+		"  upgrade: '{{ .Release.IsUpgrade }}'",
+		"  word: {{ .Values.word }}"))
 	for _, step := range []struct{ word, upgrade string }{{"a", "false"}, {"a", "false"}, {"b", "true"}, {"a", "true"}} {
 		w.write("app/values.yaml", "word: "+step.word)
 		w.sync(0)

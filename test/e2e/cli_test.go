@@ -68,7 +68,13 @@ func TestAnExecCredentialIsUsedAndMayRotate(t *testing.T) {
 	w := newWorld(t)
 	credential := filepath.Join(t.TempDir(), "credential")
 	const version = "client.authentication.k8s.io/v1"
-	accepted := w.requireToken(&api.AuthInfo{Exec: &api.ExecConfig{APIVersion: version, Command: "cat", Args: []string{credential}, InteractiveMode: api.NeverExecInteractiveMode}})
+	plugin := &api.ExecConfig{
+		APIVersion:      version,
+		Command:         "cat",
+		Args:            []string{credential},
+		InteractiveMode: api.NeverExecInteractiveMode,
+	}
+	accepted := w.requireToken(&api.AuthInfo{Exec: plugin})
 	rotate := func(token string) {
 		writeFile(t, credential, `{"apiVersion":"`+version+`","kind":"ExecCredential","status":{"token":"`+token+`"}}`)
 		accepted.Store(token)
@@ -86,7 +92,11 @@ func TestAnOIDCCredentialIsUsed(t *testing.T) {
 	// Its claims are {"exp":4102444800}, so the issuer is never asked for another.
 	const token = "e30.eyJleHAiOjQxMDI0NDQ4MDB9.c2ln"
 	w.requireToken(&api.AuthInfo{AuthProvider: &api.AuthProviderConfig{
-		Name: "oidc", Config: map[string]string{"idp-issuer-url": "https://issuer.invalid", "client-id": "channeld", "id-token": token},
+		Name: "oidc", Config: map[string]string{
+			"idp-issuer-url": "https://issuer.invalid",
+			"client-id":      "channeld",
+			"id-token":       token,
+		},
 	}}).Store(token)
 	w.write("a.yaml", anchor)
 	w.sync(0)
@@ -127,9 +137,18 @@ func TestEveryLogLineIsJSONIfAsked(t *testing.T) {
 func TestAnyLegalNameWorks(t *testing.T) {
 	w := newWorld(t)
 	w.write("keep.yaml", anchor)
-	names := []string{"My Addon (copy).YAML", "日本語.yml", "a,b=c!.json", strings.Repeat("long", 40) + ".yaml", "-dash-.yaml", "a b.yaml", "a+b.yaml"}
+	names := []string{
+		"My Addon (copy).YAML",
+		"日本語.yml",
+		"a,b=c!.json",
+		strings.Repeat("long", 40) + ".yaml",
+		"-dash-.yaml",
+		"a b.yaml",
+		"a+b.yaml",
+	}
 	for i, name := range names {
-		w.write(name, fmt.Sprintf(`{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"Role","metadata":{"name":"system:a b,c=d?#é%d"}}`, i))
+		role := `{"apiVersion":"rbac.authorization.k8s.io/v1","kind":"Role","metadata":{"name":"system:a b,c=d?#é%d"}}`
+		w.write(name, fmt.Sprintf(role, i))
 	}
 	w.write("long.yaml", configMap(strings.Repeat("a", 253), `data: {text: "delete \x7f, next line \N, bell \a, 😀"}`))
 	w.sync(0).has("9 created")
@@ -147,9 +166,15 @@ func TestAnyLegalNameWorks(t *testing.T) {
 
 func TestAManifestSavedFromALiveClusterWorks(t *testing.T) {
 	w := newWorld(t)
-	w.write("a.yaml", deployment("a", "", ""), job("", "one"), service("a", "ports: [{port: 80}]"), secret("a", "stringData: {a: b}"))
+	w.write("a.yaml",
+		deployment("a", "", ""),
+		job("", "one"),
+		service("a", "ports: [{port: 80}]"),
+		secret("a", "stringData: {a: b}"),
+	)
 	w.sync(0, "--channel", "$NS-before")
-	saved := w.kubectl("", "get", "-n", "$NS", "deployment/a", "job/a", "service/a", "secret/a", "-o", "yaml", "--show-managed-fields").stdout
+	saved := w.kubectl("", "get", "-n", "$NS", "deployment/a", "job/a", "service/a", "secret/a",
+		"-o", "yaml", "--show-managed-fields").stdout
 	w.channeld(0, "uninstall", "--all", "--wait")
 	w.write("a.yaml", saved)
 	w.sync(0).has("4 created")

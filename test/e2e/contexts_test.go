@@ -34,7 +34,8 @@ func (c *contexts) add(name, kubeconfig, server string) {
 	loaded, err := clientcmd.LoadFromFile(kubeconfig)
 	must(c, err)
 	context := loaded.Contexts[loaded.CurrentContext]
-	c.config.Clusters[name], c.config.AuthInfos[name] = loaded.Clusters[context.Cluster], loaded.AuthInfos[context.AuthInfo]
+	c.config.Clusters[name] = loaded.Clusters[context.Cluster]
+	c.config.AuthInfos[name] = loaded.AuthInfos[context.AuthInfo]
 	c.config.Clusters[name].Server = cmp.Or(server, c.config.Clusters[name].Server)
 	c.config.Contexts[name] = &api.Context{Cluster: name, AuthInfo: name}
 	must(c, clientcmd.WriteToFile(c.config, c.kubeconfig))
@@ -76,18 +77,22 @@ func TestAFleetIsShownAsClustersByAddonsAndAPipelineWaitsForIt(t *testing.T) {
 	second := repository.Commit()
 	staging.channeld(0, sync...)
 	table := strings.Join(strings.Fields(c.channeld(0, "status", "--all-contexts").stdout), " ")
-	equal(t, "the table", table, c.expand("CLUSTER CHANNEL REVISION dns ingress prod $NS "+first[:12]+" (behind) Applied - staging $NS "+second[:12]+" Applied Applied"))
+	equal(t, "the table", table, c.expand("CLUSTER CHANNEL REVISION dns ingress "+
+		"prod $NS "+first[:12]+" (behind) Applied - "+
+		"staging $NS "+second[:12]+" Applied Applied"))
 
 	c.channeld(0, "status", "--contexts", "staging", "--wait", "--revision", second)
 	c.channeld(0, "status", "--all-contexts", "--wait", "--revision", first)
-	c.channeld(1, "status", "--all-contexts", "--wait", "--revision", second, "--timeout", "1s").has("prod: timed out: the channel is at revision " + first)
+	c.channeld(1, "status", "--all-contexts", "--wait", "--revision", second, "--timeout", "1s").
+		has("prod: timed out: the channel is at revision " + first)
 	waiting := c.start(c.command(binary, "status", "--all-contexts", "--wait", "--revision", second))
 	prod.channeld(0, sync...)
 	waiting.wait().exits(0).lacks("behind")
 
 	c.addTroubled(staging)
 	var f fleet.Fleet
-	must(t, json.Unmarshal([]byte(c.channeld(1, "status", "--all-contexts", "-o", "json").has("2 clusters could not be read").stdout), &f))
+	must(t, json.Unmarshal([]byte(c.channeld(1, "status", "--all-contexts", "-o", "json").
+		has("2 clusters could not be read").stdout), &f))
 	var rows []string
 	for _, row := range f.Rows {
 		rows = append(rows, row.Context+" "+string(row.Trouble))

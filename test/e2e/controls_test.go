@@ -77,7 +77,12 @@ func TestAControlThatMakesNoSensePausesPruning(t *testing.T) {
 	w.write("a.yaml", anchor, configMap("a"))
 	w.sync(0)
 	w.write("a.yaml", anchor)
-	for key, value := range map[string]string{"channeld.io/pruning": "off", "channeld.io/prunning": "disabled", "channeld.io/prune-kinds": "ConfigMop"} {
+	nonsense := map[string]string{
+		"channeld.io/pruning":     "off",
+		"channeld.io/prunning":    "disabled",
+		"channeld.io/prune-kinds": "ConfigMop",
+	}
+	for key, value := range nonsense {
 		w.annotate(recordRef, key, value)
 		w.sync(3).has("a control makes no sense")
 		w.channeld(0, "status").has("pruning is paused", key)

@@ -64,7 +64,8 @@ func TestCorpusUpgradesPruneExactlyWhatLeft(t *testing.T) {
 			}
 		}
 		w.channeld(0, "sync", dir+"/old", "--channel", filepath.Base(dir))
-		w.channeld(0, "sync", dir+"/new", "--channel", filepath.Base(dir)).has(want...).has(fmt.Sprintf(" %d deleted", len(want)))
+		w.channeld(0, "sync", dir+"/new", "--channel", filepath.Base(dir)).has(want...).
+			has(fmt.Sprintf(" %d deleted", len(want)))
 	}
 }
 
@@ -144,7 +145,8 @@ func TestCorpusDaemonIsIdleAndUndoesEditsOfEveryKind(t *testing.T) {
 	idleFor := func(renewals int) bool {
 		reads, writes := w.requests(func() { w.awaitRenewals(renewals) })
 		// With no kubelet no workload is ready, so each is looked into now and then.
-		reads = slices.DeleteFunc(reads, regexp.MustCompile(`/pods\?|/(deployments|daemonsets|statefulsets|jobs)/`).MatchString)
+		diagnosis := regexp.MustCompile(`/pods\?|/(deployments|daemonsets|statefulsets|jobs)/`)
+		reads = slices.DeleteFunc(reads, diagnosis.MatchString)
 		return len(reads)+len(writes) == 0
 	}
 	// The record follows the workloads' health until their controllers have had their say.
@@ -158,7 +160,8 @@ func TestCorpusDaemonIsIdleAndUndoesEditsOfEveryKind(t *testing.T) {
 	seen := map[string]bool{"Job": true, "Namespace": true}
 	for _, declared := range load(t, w.dir).Declarations(nil, "") {
 		// Gateway API's policy refuses every later write to the definitions that come with it.
-		if ref := refOf(declared.ID); !seen[declared.Kind] && (declared.Defines == nil || declared.Addon.Name != "gateway-api") {
+		ref := refOf(declared.ID)
+		if !seen[declared.Kind] && (declared.Defines == nil || declared.Addon.Name != "gateway-api") {
 			seen[declared.Kind] = true
 			w.annotate(ref, "channeld.io/file", "edited")
 			w.awaitField(ref, `.metadata.annotations.channeld\.io/file`, declared.Position.File)

@@ -37,7 +37,11 @@ func TestTheDaemonWaitsForItsSourceAndFollowsALinkSwap(t *testing.T) {
 	git.publish(files{overlay: "resources: ["})
 	w.eventually("a bad commit does not stop the rollout", func() bool { return d.get("/readyz").code == http.StatusOK })
 	revision := func(base string) {
-		git.publish(files{overlay: "resources: [../../base]", "base/kustomization.yaml": "resources: [a.yaml]", "base/a.yaml": anchor + "---\n" + base})
+		git.publish(files{
+			overlay:                   "resources: [../../base]",
+			"base/kustomization.yaml": "resources: [a.yaml]",
+			"base/a.yaml":             anchor + "---\n" + base,
+		})
 	}
 	revision(configMap("one"))
 	w.awaitPresent("ConfigMap/one")
@@ -85,9 +89,11 @@ func TestAURLThatFailsLeavesTheLastGoodState(t *testing.T) {
 	w.runOn(base+"/channel.yaml", "--interval", "100ms", "--prune-delay", "0s")
 	w.awaitPresent("ConfigMap/a")
 	for want, handler := range map[string]http.HandlerFunc{
-		"404 Not Found":             http.NotFound,
-		"500 Internal Server Error": func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusInternalServerError) },
-		"429 Too Many Requests":     func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusTooManyRequests) },
+		"404 Not Found": http.NotFound,
+		"500 Internal Server Error": func(rw http.ResponseWriter, _ *http.Request) {
+			rw.WriteHeader(http.StatusInternalServerError)
+		},
+		"429 Too Many Requests": func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusTooManyRequests) },
 		"unexpected EOF": func(rw http.ResponseWriter, _ *http.Request) {
 			rw.Header().Set("Content-Length", "1000")
 			fmt.Fprint(rw, "kind: Addons\n")
@@ -193,7 +199,10 @@ func TestOnlyTheHolderOfTheLeaseWrites(t *testing.T) {
 	second.awaitLog("Waiting for the Lease")
 	second.get("/readyz").exits(http.StatusOK)
 	second.get("/metrics").has("channeld_leader 0")
-	w.channeld(1, "sync", w.dir+"/two", "--channel", "$NS").has(w.field(leaseRef, ".spec.holderIdentity")+" is running this channel", "resync")
+	w.channeld(1, "sync", w.dir+"/two", "--channel", "$NS").has(
+		w.field(leaseRef, ".spec.holderIdentity")+" is running this channel",
+		"resync",
+	)
 	w.wantField("ConfigMap/a", ".data.from", "one")
 
 	first.kill()
@@ -248,9 +257,16 @@ func TestTheEndpointsAreReadOnlyAndCount(t *testing.T) {
 	d := w.runBriskly()
 	d.awaitLog(passFinished)
 	w.write("a.yaml", anchor)
-	w.eventually("the hold is counted", func() bool { return strings.Contains(d.get("/metrics").text, "channeld_held_deletes 1") })
-	d.get("/metrics").has(`channeld_objects_total{action="created"} 3`, `channeld_addon_state{addon="odd \"name\"",state="Ready"} 1`,
-		"channeld_leader 1", `channeld_api_requests_total{code="201",method="patch"} 3`).lacks("unseen", "channeld_last_success_timestamp_seconds 0")
+	w.eventually("the hold is counted", func() bool {
+		return strings.Contains(d.get("/metrics").text, "channeld_held_deletes 1")
+	})
+	d.get("/metrics").has(
+		`channeld_objects_total{action="created"} 3`,
+		`channeld_addon_state{addon="odd \"name\"",state="Ready"} 1`,
+		"channeld_leader 1", `channeld_api_requests_total{code="201",method="patch"} 3`).lacks(
+		"unseen",
+		"channeld_last_success_timestamp_seconds 0",
+	)
 	d.request(http.MethodPost, "/metrics").exits(http.StatusMethodNotAllowed)
 	d.get("/debug/pprof/").exits(http.StatusNotFound)
 	w.events().has("PruneHeld: addon a: PersistentVolumeClaim $NS/data may hold data")

@@ -22,7 +22,8 @@ const deployDir = "../../deploy"
 
 func (w *world) git(dir string, args ...string) string {
 	w.Helper()
-	command := exec.Command("git", append([]string{"-C", dir, "-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
+	global := []string{"-C", dir, "-c", "user.name=test", "-c", "user.email=test@example.com"}
+	command := exec.Command("git", append(global, args...)...)
 	command.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null")
 	return strings.TrimSpace(w.execute(command).exits(0).stdout)
 }
@@ -60,7 +61,8 @@ func TestEachOverlayIsAdmittedAndRunsWithItsOwnAccount(t *testing.T) {
 	w.runEachOverlay((*pod).run)
 	// This is the container by which kubectl debug sends SIGHUP.
 	w.kubectl("", "label", "namespace", "channeld", "--overwrite", "pod-security.kubernetes.io/enforce=restricted")
-	w.kubectl("", "debug", "-n", "channeld", "git", "--target=channeld", "--profile=restricted", "--image=busybox", "--", "kill", "-HUP", "1")
+	w.kubectl("", "debug", "-n", "channeld", "git", "--target=channeld", "--profile=restricted", "--image=busybox",
+		"--", "kill", "-HUP", "1")
 }
 
 // criticalPodsNeedAQuota is how GKE admits Pods.
@@ -100,7 +102,8 @@ func TestTheBootstrapPodTakesAnyControlPlaneNodeAndLeavesADeadOne(t *testing.T) 
 	equal(t, "whether it fits a worker", p.fits(nil), false)
 
 	// The node has no kubelet. It is tainted here so as not to wait until that is noticed.
-	w.apply("kubelet", object("v1", "Node", "dead", "spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}"))
+	unreachable := "spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}"
+	w.apply("kubelet", object("v1", "Node", "dead", unreachable))
 	placed := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "placed"}, Spec: p.Spec}
 	placed.Spec.NodeName = "dead"
 	for _, toleration := range placed.Spec.Tolerations {
@@ -137,7 +140,13 @@ func TestChanneldDoesNotPruneItself(t *testing.T) {
 	w.sync(0).has("6 created")
 	w.remove("channeld")
 	w.sync(0, "--allow-mass-prune").has("5 kept")
-	w.present("Deployment/channeld/channeld", "ServiceAccount/channeld/channeld", "ClusterRoleBinding/channeld", "ResourceQuota/channeld/channeld", "Namespace/channeld")
+	w.present(
+		"Deployment/channeld/channeld",
+		"ServiceAccount/channeld/channeld",
+		"ClusterRoleBinding/channeld",
+		"ResourceQuota/channeld/channeld",
+		"Namespace/channeld",
+	)
 }
 
 func TestAlertsAndTheDashboardUseMetricsThatAreServed(t *testing.T) {
@@ -145,10 +154,17 @@ func TestAlertsAndTheDashboardUseMetricsThatAreServed(t *testing.T) {
 	w.write("a.yaml", anchor)
 	d := w.run()
 	d.awaitLog(passFinished)
-	w.eventually("the pass is counted", func() bool { return strings.Contains(d.get("/metrics").text, "channeld_addon_state{") })
+	w.eventually("the pass is counted", func() bool {
+		return strings.Contains(d.get("/metrics").text, "channeld_addon_state{")
+	})
 	served, name := d.get("/metrics"), regexp.MustCompile(`channeld_\w+`)
 	var used []string
-	for _, file := range []string{deployDir + "/monitoring/alerts.yaml", deployDir + "/monitoring/dashboard.json", "../../docs/monitoring.md"} {
+	users := []string{
+		deployDir + "/monitoring/alerts.yaml",
+		deployDir + "/monitoring/dashboard.json",
+		"../../docs/monitoring.md",
+	}
+	for _, file := range users {
 		text, err := os.ReadFile(file)
 		must(t, err)
 		used = name.FindAllString(string(text), -1)

@@ -38,7 +38,10 @@ type shape struct {
 
 const firstContainer = "spec/template/spec/containers/0/"
 
-var metadataKnobs = []knob{{"metadata/labels/tier", []string{"a", "b"}}, {"metadata/annotations/note", []string{"a", "b"}}}
+var metadataKnobs = []knob{
+	{"metadata/labels/tier", []string{"a", "b"}},
+	{"metadata/annotations/note", []string{"a", "b"}},
+}
 
 var shapes = []shape{
 	{"Deployment", deployment("x", "", ""), []knob{
@@ -51,7 +54,10 @@ var shapes = []shape{
 		{"spec/template/spec/tolerations", []string{"[{key: a}]", "[{key: b}, {key: a}]"}},
 		{"spec/template/spec/volumes", []string{"[{name: v, emptyDir: {}}]", "[{name: v, configMap: {name: a}}]"}},
 		{firstContainer + "args", []string{"[a]", "[a, b]"}},
-		{firstContainer + "env", []string{"[{name: A, value: a}]", "[{name: A, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]"}},
+		{
+			firstContainer + "env",
+			[]string{"[{name: A, value: a}]", "[{name: A, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]"},
+		},
 		{firstContainer + "resources/limits/cpu", []string{"100m", "'0.5'"}},
 		{firstContainer + "livenessProbe", []string{"{tcpSocket: {port: 80}}", "{httpGet: {port: 80}, periodSeconds: 3}"}},
 	}},
@@ -70,12 +76,20 @@ var shapes = []shape{
 		{firstContainer + "args", []string{"[a]", "[b]"}},
 	}},
 	{"Role", object("rbac.authorization.k8s.io/v1", "Role", "x"), []knob{
-		{"rules", []string{"[{apiGroups: [''], resources: [pods], verbs: [get]}]", "[{apiGroups: [apps], resources: ['*'], verbs: [list]}]"}},
+		{"rules", []string{
+			"[{apiGroups: [''], resources: [pods], verbs: [get]}]",
+			"[{apiGroups: [apps], resources: ['*'], verbs: [list]}]",
+		}},
 	}},
-	{"RoleBinding", object("rbac.authorization.k8s.io/v1", "RoleBinding", "x", "roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: a}"), []knob{
+	{"RoleBinding", object("rbac.authorization.k8s.io/v1", "RoleBinding", "x",
+		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: a}"), []knob{
 		{"subjects", []string{"[{kind: User, name: a}]", "[{kind: Group, name: b}]"}},
 	}},
-	{"ConfigMap", configMap("x"), []knob{{"data/a", []string{"a", "b"}}, {"data/b", []string{"a", "''"}}, {"binaryData/c", []string{"YQ==", "Yg=="}}}},
+	{
+		"ConfigMap",
+		configMap("x"),
+		[]knob{{"data/a", []string{"a", "b"}}, {"data/b", []string{"a", "''"}}, {"binaryData/c", []string{"YQ==", "Yg=="}}},
+	},
 	{"Widget.$NS.test", widget("x"), []knob{{"spec/size", []string{"1", "2"}}, {"spec/colour", []string{"red", "blue"}}}},
 }
 
@@ -147,7 +161,19 @@ func (h *history) client() dynamic.ResourceInterface {
 func (h *history) step() {
 	k := h.knobs[h.random.IntN(len(h.knobs))]
 	value := k.values[h.random.IntN(len(k.values))]
-	action := []string{"declare", "declare", "declare", "drop", "drop", "edit", "edit and commit", "apply", "restore", "annotate"}[h.random.IntN(10)]
+	actions := []string{
+		"declare",
+		"declare",
+		"declare",
+		"drop",
+		"drop",
+		"edit",
+		"edit and commit",
+		"apply",
+		"restore",
+		"annotate",
+	}
+	action := actions[h.random.IntN(len(actions))]
 	if h.applied == nil {
 		action = "declare"
 	}
@@ -178,7 +204,10 @@ func (h *history) meddle(action, path, value string) {
 	if action == "apply" {
 		object = h.manifest()
 		h.set(object, path, value)
-		_, err = h.client().Patch(h.Context(), h.name, types.ApplyYAMLPatchType, []byte(h.text(object)), metav1.PatchOptions{FieldManager: "other-tool", Force: new(true)})
+		_, err = h.client().Patch(h.Context(), h.name, types.ApplyYAMLPatchType, []byte(h.text(object)), metav1.PatchOptions{
+			FieldManager: "other-tool",
+			Force:        new(true),
+		})
 	} else {
 		_, err = h.client().Update(h.Context(), object, metav1.UpdateOptions{FieldManager: "kubectl-edit"})
 	}

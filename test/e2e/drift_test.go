@@ -42,7 +42,12 @@ func TestSyncFindsDriftWithoutADaemon(t *testing.T) {
 
 func TestARestartedDaemonWritesNothing(t *testing.T) {
 	w := newWorld(t)
-	w.write("a.yaml", widgets, widget("a", "spec: {size: 1}"), configMap("a", `data: {"odd.key": "<&>"}`), service("a", "ports: [{port: 80}]"))
+	w.write("a.yaml",
+		widgets,
+		widget("a", "spec: {size: 1}"),
+		configMap("a", `data: {"odd.key": "<&>"}`),
+		service("a", "ports: [{port: 80}]"),
+	)
 	d := w.run()
 	w.awaitStatus("Ready")
 	d.stop()
@@ -79,7 +84,10 @@ func TestAWatchedKindSurvivesItsDefinitionBeingInstalledAgain(t *testing.T) {
 
 func TestAnObjectThatLosesOurLabelIsMarkedAgain(t *testing.T) {
 	w := newWorld(t)
-	w.write("a.yaml", configMap("plain"), configMap("once, annotations: {channeld.io/apply: create-only}", "data: {a: declared}"))
+	w.write("a.yaml",
+		configMap("plain"),
+		configMap("once, annotations: {channeld.io/apply: create-only}", "data: {a: declared}"),
+	)
 	w.run().awaitLog(passFinished)
 	w.patch("kubectl-edit", "ConfigMap/once", `{"data":{"a":"edited"}}`)
 	for _, ref := range []string{"ConfigMap/plain", "ConfigMap/once"} {

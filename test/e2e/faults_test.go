@@ -75,7 +75,8 @@ func TestTheDaemonSurvivesWatchesThatExpire(t *testing.T) {
 		rw.Header().Set("Content-Type", "application/json")
 		_ = http.NewResponseController(rw).Flush() // fails only if the client has left
 		<-ends.Done()
-		fmt.Fprint(rw, `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}}`)
+		const expired = `{"apiVersion":"v1","kind":"Status","status":"Failure","reason":"Expired","code":410}`
+		fmt.Fprint(rw, `{"type":"ERROR","object":`+expired+`}`)
 	})
 	w.write("b.yaml", configMap("b"))
 	d := w.runBriskly()

@@ -16,15 +16,24 @@ func TestAFailedRolloutIsDegradedWithItsCause(t *testing.T) {
 	d := w.run()
 	w.eventually("there is a Pod", func() bool { return len(w.list("Pod", "$NS", "")) > 0 })
 	w.patch("kubelet", "Pod/"+w.list("Pod", "$NS", "")[0].GetName(),
-		`{"status":{"containerStatuses":[{"name":"app","image":"app","imageID":"","ready":false,"restartCount":0,"state":{"waiting":{"reason":"ImagePullBackOff","message":"no such image"}}}]}}`, "status")
+		`{"status":{"containerStatuses":[{"name":"app","image":"app","imageID":"","ready":false,"restartCount":0,
+  "state":{"waiting":{"reason":"ImagePullBackOff","message":"no such image"}}}]}}`, "status")
 
 	const cause = "container app is in ImagePullBackOff: no such image"
-	w.awaitStatus("degraded: Deployment $NS/image has failed", cause, "degraded: Deployment $NS/refused", "violates PodSecurity")
+	w.awaitStatus(
+		"degraded: Deployment $NS/image has failed",
+		cause,
+		"degraded: Deployment $NS/refused",
+		"violates PodSecurity",
+	)
 	w.channeld(1, "status", "--wait").has("is Degraded").lacks("timed out")
 	w.eventually("there is an Event", func() bool { return strings.Contains(w.events().text, "Degraded: addon image: ") })
 	w.events().has(cause)
 	d.awaitLog(cause)
-	d.get("/metrics").has(`channeld_addon_state{addon="image",state="Degraded"} 1`, `channeld_revision_info{revision="`+w.status().Revision+`"} 1`)
+	d.get("/metrics").has(
+		`channeld_addon_state{addon="image",state="Degraded"} 1`,
+		`channeld_revision_info{revision="`+w.status().Revision+`"} 1`,
+	)
 	d.stop()
 	w.sync(1, "--wait").has(cause, "2 objects degraded").lacks("timed out")
 	w.channeld(1, "status", "--wait").has(cause)
@@ -41,7 +50,8 @@ func (w *world) failJob(ref string) {
 	w.Helper()
 	w.awaitPresent(ref)
 	const reason = `"status":"True","reason":"BackoffLimitExceeded","message":"it has failed too often"`
-	w.patch("controller", ref, `{"status":{"startTime":"2020-01-01T00:00:00Z","failed":1,"conditions":[{"type":"FailureTarget",`+reason+`},{"type":"Failed",`+reason+`}]}}`, "status")
+	w.patch("controller", ref, `{"status":{"startTime":"2020-01-01T00:00:00Z","failed":1,
+  "conditions":[{"type":"FailureTarget",`+reason+`},{"type":"Failed",`+reason+`}]}}`, "status")
 }
 
 func TestAFailedJobStaysDegradedUntilItIsRetried(t *testing.T) {
@@ -72,20 +82,26 @@ func TestAFailedJobStaysDegradedUntilItIsRetried(t *testing.T) {
 
 func TestHealthIsNeitherTooEagerNorNeverTrue(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
-	w.write("class.yaml", widgets, object("storage.k8s.io/v1", "StorageClass", "late", "provisioner: test.io/disk", "volumeBindingMode: WaitForFirstConsumer"))
+	w.write("class.yaml",
+		widgets,
+		object("storage.k8s.io/v1", "StorageClass", "late", "provisioner: test.io/disk",
+			"volumeBindingMode: WaitForFirstConsumer"))
 	w.write("claim.yaml", strings.Replace(claim("data"), "spec: {", "spec: {storageClassName: late, ", 1))
 	w.write("always.yaml", deployment("always, annotations: {channeld.io/ready-when: always}", "", ""))
 	w.write("hashed.yaml", widget("hashed"))
 	w.write("synced.yaml", widget("synced, annotations: {channeld.io/ready-when: Synced}"))
 	w.write("api.yaml", object("apiregistration.k8s.io/v1", "APIService", "v1.api.test",
-		"spec: {group: api.test, version: v1, groupPriorityMinimum: 1, versionPriority: 1, insecureSkipTLSVerify: true, service: {name: none, namespace: $NS}}"))
+		"spec: {group: api.test, version: v1, "+noBackend+"}"))
 	w.sync(0)
 	w.patch("operator", widgetRef("hashed"), `{"status":{"observedGeneration":"7d9f8b"}}`, "status")
 	w.run()
 	for _, addon := range []string{"claim", "always", "hashed"} {
 		w.channeld(0, "status", addon, "--wait")
 	}
-	w.awaitStatus("APIService v1.api.test is not ready: Available is False: ServiceNotFound", "Widget $NS/synced is not ready: it has no condition Synced yet")
+	w.awaitStatus(
+		"APIService v1.api.test is not ready: Available is False: ServiceNotFound",
+		"Widget $NS/synced is not ready: it has no condition Synced yet",
+	)
 	w.patch("operator", widgetRef("synced"), `{"status":{"conditions":[{"type":"Synced","status":"True"}]}}`, "status")
 	w.channeld(0, "status", "synced", "--wait")
 }

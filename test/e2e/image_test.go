@@ -40,7 +40,8 @@ type image struct {
 }
 
 func TestTheImageRunsAsThePodOfEachOverlay(t *testing.T) {
-	probe := exec.Command("bwrap", slices.Concat(isolation, []string{"--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"})...)
+	trivial := []string{"--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"}
+	probe := exec.Command("bwrap", slices.Concat(isolation, trivial)...)
 	if text, err := probe.CombinedOutput(); err != nil {
 		t.Skipf("bubblewrap is missing or cannot run: %v %s", err, text)
 	}
@@ -169,7 +170,10 @@ func (i *image) run(p *pod, sourceURL string) (daemon *process, stop func()) {
 	must(w, err)
 	defer info.Close()
 	command := exec.Command("bwrap", slices.Concat(sandbox, i.Config.Entrypoint, p.arguments("", sourceURL))...)
-	command.Env = slices.Concat(i.Config.Env, []string{"KUBERNETES_SERVICE_HOST=" + host, "KUBERNETES_SERVICE_PORT=" + port})
+	command.Env = slices.Concat(
+		i.Config.Env,
+		[]string{"KUBERNETES_SERVICE_HOST=" + host, "KUBERNETES_SERVICE_PORT=" + port},
+	)
 	for _, variable := range p.container("channeld").Env {
 		if strings.HasPrefix(variable.Name, "SOPS_") {
 			command.Env = append(command.Env, variable.Name+"="+variable.Value)

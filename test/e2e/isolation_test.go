@@ -83,7 +83,10 @@ func TestAURLThatHangsDelaysNeitherARepairNorACommitNorSIGTERM(t *testing.T) {
 	base, fault := w.serve()
 	w.write("remote.yaml", configMap("remote"))
 	w.write("local.yaml", repairable, configMap("leaves"))
-	w.write("channel.yaml", channelFile("name: local, manifest: local.yaml, prune: {auto: true}", "name: remote, manifest: '"+base+"/remote.yaml'"))
+	w.write("channel.yaml", channelFile(
+		"name: local, manifest: local.yaml, prune: {auto: true}",
+		"name: remote, manifest: '"+base+"/remote.yaml'",
+	))
 	d := w.runBriskly()
 	w.awaitPresent("ConfigMap/remote")
 	var ended atomic.Int64

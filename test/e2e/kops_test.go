@@ -14,7 +14,8 @@ import (
 )
 
 func (w *world) addNodes() {
-	for name, role := range map[string]string{"new": "control-plane", "old": "master", "worker": "node", "other": "other"} {
+	roles := map[string]string{"new": "control-plane", "old": "master", "worker": "node", "other": "other"}
+	for name, role := range roles {
 		w.apply("kubelet", object("v1", "Node", name+", labels: {node-role.kubernetes.io/"+role+": ''}"))
 	}
 }
@@ -33,7 +34,8 @@ func (w *world) markedNodes() string {
 
 func (w *world) recordAsKOps(addon, id, hash string) {
 	value := fmt.Sprintf(`{"channel":"s3://state/channel.yaml","id":%q,"manifestHash":%q,"systemGeneration":1}`, id, hash)
-	w.patch("kops", "Namespace/kube-system", fmt.Sprintf(`{"metadata":{"annotations":{"addons.k8s.io/%s":%q}}}`, addon, value))
+	patch := fmt.Sprintf(`{"metadata":{"annotations":{"addons.k8s.io/%s":%q}}}`, addon, value)
+	w.patch("kops", "Namespace/kube-system", patch)
 }
 
 func TestNodesAreMarkedAfterAnUpgradeAndOnlyThen(t *testing.T) {
@@ -51,7 +53,8 @@ func TestNodesAreMarkedAfterAnUpgradeAndOnlyThen(t *testing.T) {
 	w.sync(1)
 	equal(t, "after an install and a failed upgrade, the marked nodes", w.markedNodes(), "")
 	w.wantField("Namespace/kube-system", ".metadata.annotations", "")
-	for nodes, want := range map[string]string{"control-plane": "new old", "workers": "worker", "all": "new old other worker"} {
+	marks := map[string]string{"control-plane": "new old", "workers": "worker", "all": "new old other worker"}
+	for nodes, want := range marks {
 		revision(nodes, configMap("anchor", "data: {a: "+nodes+"}"))
 		w.sync(0)
 		equal(t, "for "+nodes+", the marked nodes", w.markedNodes(), want)
@@ -59,12 +62,16 @@ func TestNodesAreMarkedAfterAnUpgradeAndOnlyThen(t *testing.T) {
 
 	// What kOps installed at another version is an upgrade from the first pass.
 	w.recordAsKOps("b", "k8s", "earlier")
-	w.write("channel.yaml", channelFile("name: a, manifest: a.yaml", "name: b, id: next, manifest: b.yaml, needsRollingUpdate: workers"))
+	w.write("channel.yaml", channelFile(
+		"name: a, manifest: a.yaml",
+		"name: b, id: next, manifest: b.yaml, needsRollingUpdate: workers",
+	))
 	w.write("b.yaml", configMap("b"))
 	w.sync(0)
 	equal(t, "after taking over, the marked nodes", w.markedNodes(), "worker")
+	hash := sha256.Sum256([]byte(strings.TrimSpace(configMap("b"))))
 	w.wantField("Namespace/kube-system", `.metadata.annotations.addons\.k8s\.io/b`,
-		fmt.Sprintf(`{"channel":"s3://state/channel.yaml","id":"next","manifestHash":"%x","systemGeneration":1}`, sha256.Sum256([]byte(strings.TrimSpace(configMap("b"))))))
+		fmt.Sprintf(`{"channel":"s3://state/channel.yaml","id":"next","manifestHash":"%x","systemGeneration":1}`, hash))
 }
 
 func TestTakingOverWhatKOpsInstalledMarksNoNode(t *testing.T) {
@@ -77,7 +84,8 @@ func TestTakingOverWhatKOpsInstalledMarksNoNode(t *testing.T) {
 	} {
 		w.recordAsKOps(name, "k8s", hash)
 		w.write(name+".yaml", configMap(name)+"\n")
-		entries = append(entries, fmt.Sprintf("name: %s, id: k8s, manifest: %[1]s.yaml, manifestHash: %q, needsRollingUpdate: all", name, hash))
+		const entry = "name: %s, id: k8s, manifest: %[1]s.yaml, manifestHash: %q, needsRollingUpdate: all"
+		entries = append(entries, fmt.Sprintf(entry, name, hash))
 	}
 	w.write("channel.yaml", channelFile(entries...))
 	recorded := w.field("Namespace/kube-system", ".metadata.annotations")
@@ -92,7 +100,10 @@ func TestTakingOverWhatKOpsInstalledMarksNoNode(t *testing.T) {
 
 func TestNeedsPKIMakesOneAuthorityThatStays(t *testing.T) {
 	w := newWorld(t)
-	w.write("channel.yaml", channelFile("name: $NS, manifest: a.yaml, needsPKI: true, prune: {auto: true}", "name: issuers, manifest: issuers.yaml"))
+	w.write("channel.yaml", channelFile(
+		"name: $NS, manifest: a.yaml, needsPKI: true, prune: {auto: true}",
+		"name: issuers, manifest: issuers.yaml",
+	))
 	w.write("a.yaml", configMap("a"))
 	w.write("issuers.yaml", strings.NewReplacer("$NS.test", "cert-manager.io", "widget", "issuer", "Widget", "Issuer",
 		"size: {type: integer}", "ca: {type: object, properties: {secretName: {type: string}}}").Replace(widgets))
@@ -109,7 +120,8 @@ func TestNeedsPKIMakesOneAuthorityThatStays(t *testing.T) {
 	must(t, err)
 	leaf := pair.Leaf
 	must(t, leaf.CheckSignatureFrom(leaf))
-	equal(t, "the authority", fmt.Sprint(leaf.Subject, leaf.IsCA, leaf.PublicKey.(*rsa.PublicKey).N.BitLen(), leaf.NotAfter.Sub(leaf.NotBefore)),
+	bits := leaf.PublicKey.(*rsa.PublicKey).N.BitLen()
+	equal(t, "the authority", fmt.Sprint(leaf.Subject, leaf.IsCA, bits, leaf.NotAfter.Sub(leaf.NotBefore)),
 		fmt.Sprint("CN="+w.name+" ", true, 2048, 3650*24*time.Hour))
 
 	data := w.field(ca, ".data")

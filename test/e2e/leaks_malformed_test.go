@@ -53,8 +53,11 @@ var malformedKustomizations = []string{
 	"secretGenerator: [{name: NAME, literals: [a=VALUE, a=VALUE]}]",
 	"secretGenerator: [{name: NAME, files: [a=VALUE]}]",
 	"secretGenerator: [{name: NAME, literals: [a=VALUE], behavior: merge}]",
-	"resources: [objects.yaml]\nreplacements: [{source: {kind: Secret, fieldPath: stringData.url, options: {delimiter: '@', index: 1}}, targets: [{select: {kind: Secret}, fieldPaths: [type]}]}]",
-	"resources: [objects.yaml]\npatches: [{target: {kind: Secret}, patch: '[{op: test, path: /stringData/url, value: VALUE-not}]'}]",
+	`resources: [objects.yaml]
+replacements: [{source: {kind: Secret, fieldPath: stringData.url, options: {delimiter: '@', index: 1}},
+  targets: [{select: {kind: Secret}, fieldPaths: [type]}]}]`,
+	`resources: [objects.yaml]
+patches: [{target: {kind: Secret}, patch: '[{op: test, path: /stringData/url, value: VALUE-not}]'}]`,
 	"resources: [objects.yaml]\npatches: [{patch: '{kind: Secret, stringData: {url: VALUE}}'}]",
 	"resources: [objects.yaml, objects.yaml]",
 	"secretGenerator: [{name: NAME, literals: [password=a,VALUE=]}]",
@@ -96,8 +99,12 @@ func TestNoMalformedSecretShowsItsValueAnywhere(t *testing.T) {
 
 func TestCopiesOfASecretAndMisspeltSecretsAreMasked(t *testing.T) {
 	w := newWorld(t)
-	copied := `, annotations: {kapp.k14s.io/original: '{"stringData":{"a":"` + marked + `"}}', example.com/backup: ` + marked + "}"
-	w.write("a.yaml", secret("copied"+copied, "stringData: {a: "+marked+"}"), object("v1", "secret", "misspelt", "stringData: {a: "+marked+"}"))
+	original := `'{"stringData":{"a":"` + marked + `"}}'`
+	copied := ", annotations: {kapp.k14s.io/original: " + original + ", example.com/backup: " + marked + "}"
+	w.write("a.yaml",
+		secret("copied"+copied, "stringData: {a: "+marked+"}"),
+		object("v1", "secret", "misspelt", "stringData: {a: "+marked+"}"),
+	)
 	w.try("validate", w.dir, "-o", "yaml").has("misspelt")
 	w.try("diff", w.dir).has("copied")
 	w.try("diff", w.dir, "--read-only").has("copied")

@@ -43,14 +43,24 @@ func TestASecretThatIsInvalidOrRefusedShowsNoValue(t *testing.T) {
 	w.channeld(1, "uninstall", "--all").has("Secret $NS/adopted cannot be deleted")
 
 	base, _ := w.serve()
-	w.channeld(1, "sync", strings.Replace(base, "//", "//user:"+marked+"@", 1)+"/missing.yaml?token="+marked, "--channel", "other", "-v", "10").has("404")
+	withSecrets := strings.Replace(base, "//", "//user:"+marked+"@", 1) + "/missing.yaml?token=" + marked
+	w.channeld(1, "sync", withSecrets, "--channel", "other", "-v", "10").has("404")
 }
 
 func TestNamesCannotForgeALineOrDriveTheTerminal(t *testing.T) {
 	w := newWorld(t)
 	const hostile = "x\x1b[2J\nforged\u009b"
-	w.write(hostile+".yaml", object("rbac.authorization.k8s.io/v1", "Role", strconv.QuoteToASCII(hostile)), configMap(strconv.QuoteToASCII(hostile)))
-	outputs := []output{w.channeld(2, "diff", w.dir), w.sync(1), w.channeld(0, "suspend", "--reason", hostile), w.channeld(0, "status"), w.channeld(0, "resume")}
+	w.write(hostile+".yaml",
+		object("rbac.authorization.k8s.io/v1", "Role", strconv.QuoteToASCII(hostile)),
+		configMap(strconv.QuoteToASCII(hostile)),
+	)
+	outputs := []output{
+		w.channeld(2, "diff", w.dir),
+		w.sync(1),
+		w.channeld(0, "suspend", "--reason", hostile),
+		w.channeld(0, "status"),
+		w.channeld(0, "resume"),
+	}
 	for _, format := range []string{"json", "yaml"} {
 		outputs = append(outputs, w.channeld(0, "validate", w.dir, "-o", format), w.channeld(0, "status", "-o", format))
 	}

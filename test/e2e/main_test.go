@@ -44,7 +44,8 @@ func runTests(m *testing.M) (err error) {
 	defer os.RemoveAll(dir)
 	binary = filepath.Join(dir, "channeld")
 	daemonBinary, err = binary, build("../..", binary)
-	if info, _ := debug.ReadBuildInfo(); err == nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	info, _ := debug.ReadBuildInfo()
+	if err == nil && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		daemonBinary = binary + "-race"
 		err = build("../..", daemonBinary, "-race")
 	}
@@ -75,7 +76,8 @@ func runTests(m *testing.M) (err error) {
 }
 
 func build(module, to string, flags ...string) error {
-	command := exec.Command("go", slices.Concat([]string{"build", "-tags=kustomize_disable_go_plugin_support", "-ldflags=-w", "-o", to}, flags, []string{"./cmd/channeld"})...)
+	args := []string{"build", "-tags=kustomize_disable_go_plugin_support", "-ldflags=-w", "-o", to}
+	command := exec.Command("go", slices.Concat(args, flags, []string{"./cmd/channeld"})...)
 	command.Dir = module
 	if output, err := command.CombinedOutput(); err != nil {
 		return fmt.Errorf("building channeld: %w\n%s", err, output)

@@ -7,7 +7,8 @@ import (
 
 // object returns a manifest. name may go on with more metadata: "a, labels: {x: y}".
 func object(apiVersion, kind, name string, body ...string) string {
-	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\n%s\n", apiVersion, kind, name, strings.Join(body, "\n"))
+	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\n%s\n",
+		apiVersion, kind, name, strings.Join(body, "\n"))
 }
 
 func configMap(name string, body ...string) string { return object("v1", "ConfigMap", name, body...) }
@@ -27,36 +28,42 @@ func configMaps(prefix string, count int) (documents, refs []string) {
 func service(name, spec string) string { return object("v1", "Service", name, "spec: {"+spec+"}") }
 
 func claim(name string) string {
-	return object("v1", "PersistentVolumeClaim", name, "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}")
+	spec := "spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}"
+	return object("v1", "PersistentVolumeClaim", name, spec)
 }
 
 // deployment takes more fields of the spec, and of the Pod's, each ending in a comma.
 func deployment(name, spec, pod string) string {
 	app, _, _ := strings.Cut(name, ",")
 	return object("apps/v1", "Deployment", name, fmt.Sprintf(
-		"spec: {%s selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[2]s}}, spec: {%s containers: [{name: app, image: app}]}}}", spec, app, pod))
+		`spec: {%s selector: {matchLabels: {app: %s}}, template: {metadata: {labels: {app: %[2]s}}, `+
+			`spec: {%s containers: [{name: app, image: app}]}}}`, spec, app, pod))
 }
 
 // job returns the Job a.
 func job(spec, image string) string {
-	return object("batch/v1", "Job", "a", "spec: {"+spec+" template: {spec: {restartPolicy: Never, containers: [{name: job, image: "+image+"}]}}}")
+	template := "{spec: {restartPolicy: Never, containers: [{name: job, image: " + image + "}]}}"
+	return object("batch/v1", "Job", "a", "spec: {"+spec+" template: "+template+"}")
 }
 
 func binding(name, role string) string {
 	return object("rbac.authorization.k8s.io/v1", "RoleBinding", name,
-		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "+role+"}", "subjects: [{kind: ServiceAccount, name: default}]")
+		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "+role+"}",
+		"subjects: [{kind: ServiceAccount, name: default}]")
 }
 
 // widgetVersion is an entry of a definition's versions.
 func widgetVersion(name string, storage bool) string {
-	return fmt.Sprintf(`{name: %s, served: true, storage: %t, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, properties: {
+	return fmt.Sprintf(`{name: %s, served: true, storage: %t, subresources: {status: {}},
+  schema: {openAPIV3Schema: {type: object, properties: {
     spec: {type: object, properties: {size: {type: integer}, colour: {type: string}}},
     status: {type: object, x-kubernetes-preserve-unknown-fields: true}}}}}`, name, storage)
 }
 
 func definition(versions ...string) string {
 	return object("apiextensions.k8s.io/v1", "CustomResourceDefinition", "widgets.$NS.test",
-		"spec: {group: $NS.test, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: ["+strings.Join(versions, ", ")+"]}")
+		`spec: {group: $NS.test, scope: Namespaced, names: {kind: Widget, plural: widgets},
+  versions: [`+strings.Join(versions, ", ")+"]}")
 }
 
 var (
@@ -75,7 +82,8 @@ func widgetRef(name string) string { return "Widget.$NS.test/" + name }
 
 func (w *world) makeReady(name string) {
 	w.Helper()
-	w.patch("operator", widgetRef(name), `{"status":{"observedGeneration":`+w.field(widgetRef(name), ".metadata.generation")+`}}`, "status")
+	generation := w.field(widgetRef(name), ".metadata.generation")
+	w.patch("operator", widgetRef(name), `{"status":{"observedGeneration":`+generation+`}}`, "status")
 }
 
 // channelFile returns a channel named after the world, of entries in flow style.
@@ -85,3 +93,7 @@ func channelFile(entries ...string) string {
 
 // anchor is an object that stays in the source, which is then never wholly new.
 var anchor = configMap("anchor")
+
+// noBackend is the rest of the spec of an APIService whose Service does not exist.
+const noBackend = `groupPriorityMinimum: 100, versionPriority: 100, insecureSkipTLSVerify: true,
+  service: {name: none, namespace: $NS}`

@@ -74,7 +74,8 @@ func (n *node) String() string {
 	for _, owner := range n.owners {
 		owners = append(owners, owner.name)
 	}
-	return fmt.Sprintf("%s %s, owned by %q, uses %q\n", n.ref(), [...]string{"stays", "leaves", "is foreign"}[n.fate], owners, cmp.Or(n.uses, &node{}).name)
+	return fmt.Sprintf("%s %s, owned by %q, uses %q\n",
+		n.ref(), [...]string{"stays", "leaves", "is foreign"}[n.fate], owners, cmp.Or(n.uses, &node{}).name)
 }
 
 type graph []*node
@@ -84,12 +85,28 @@ func randomGraph(random *rand.Rand, prefix string) (g graph) {
 		matching := slices.DeleteFunc(slices.Clone(g), func(n *node) bool { return !match(n) })
 		return append(matching, nil)[random.IntN(max(1, len(matching)))]
 	}
-	kinds := []string{"ClusterRole", "ClusterRole", "ClusterRole", "CustomResourceDefinition", "CustomResourceDefinition", "Namespace", "Namespace", "Namespace", "Namespace", "Namespace"}
+	kinds := []string{
+		"ClusterRole",
+		"ClusterRole",
+		"ClusterRole",
+		"CustomResourceDefinition",
+		"CustomResourceDefinition",
+		"Namespace",
+		"Namespace",
+		"Namespace",
+		"Namespace",
+		"Namespace",
+	}
+	namespaced := []string{"ConfigMap", "ConfigMap", "ConfigMap", "Widget", "Widget", "Pod", "PersistentVolumeClaim"}
 	for range 16 {
-		kinds = append(kinds, []string{"ConfigMap", "ConfigMap", "ConfigMap", "Widget", "Widget", "Pod", "PersistentVolumeClaim"}[random.IntN(7)])
+		kinds = append(kinds, namespaced[random.IntN(len(namespaced))])
 	}
 	for i, kind := range kinds {
-		n := &node{kind: kind, name: fmt.Sprintf("%s-n%d", prefix, i), fate: []fate{stays, leaves, leaves, leaves, leaves, foreign}[random.IntN(6)]}
+		n := &node{
+			kind: kind,
+			name: fmt.Sprintf("%s-n%d", prefix, i),
+			fate: []fate{stays, leaves, leaves, leaves, leaves, foreign}[random.IntN(6)],
+		}
 		if i >= 10 {
 			n.namespace = earlier(func(o *node) bool { return o.kind == "Namespace" })
 		}
@@ -168,7 +185,12 @@ func (w *world) install(g graph) {
 		var owners []metav1.OwnerReference
 		for _, owner := range n.owners {
 			live := w.get(owner.ref())
-			owners = append(owners, metav1.OwnerReference{APIVersion: live.GetAPIVersion(), Kind: live.GetKind(), Name: live.GetName(), UID: live.GetUID()})
+			owners = append(owners, metav1.OwnerReference{
+				APIVersion: live.GetAPIVersion(),
+				Kind:       live.GetKind(),
+				Name:       live.GetName(),
+				UID:        live.GetUID(),
+			})
 		}
 		list, err := json.Marshal(owners)
 		must(w, err)

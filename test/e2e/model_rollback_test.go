@@ -16,7 +16,11 @@ type content struct {
 }
 
 func (w *world) publishContent(c content) {
-	documents := []string{configMap("main", "data: {value: "+c.value+"}"), configMap("of-" + c.value), secret("key", "stringData: {a: "+marked+"}")}
+	documents := []string{
+		configMap("main", "data: {value: "+c.value+"}"),
+		configMap("of-" + c.value),
+		secret("key", "stringData: {a: "+marked+"}"),
+	}
 	if c.bad {
 		documents = append(documents, configMap("homeless, namespace: $NS-none"))
 	}

@@ -97,7 +97,8 @@ func (m *model) writeAddon(addon, text string) {
 func newModel(t *testing.T, seed uint64) *model {
 	m := &model{
 		world: worldIn(t, shared), random: rand.New(rand.NewPCG(seed, 0)),
-		addonOf: map[string]string{}, valueOf: map[string]string{}, formOf: map[string]string{}, broken: sets.New[string](), others: sets.New[string](),
+		addonOf: map[string]string{}, valueOf: map[string]string{}, formOf: map[string]string{},
+		broken: sets.New[string](), others: sets.New[string](),
 	}
 	m.recipient = m.withKey()
 	m.source = published{source: m.dir + "/" + modelDir, publish: func() string { return "" }}
@@ -115,7 +116,23 @@ func newModel(t *testing.T, seed uint64) *model {
 func (m *model) step() string {
 	declared := slices.Sorted(maps.Keys(m.addonOf))
 	ours := sets.List(sets.KeySet(m.live()).Difference(m.others))
-	action := pick(m, []string{"add", "add", "add", "change", "remove", "remove", "move", "rename", "break", "mend", "mend", "foreign", "copy", "edit", "delete"})
+	action := pick(m, []string{
+		"add",
+		"add",
+		"add",
+		"change",
+		"remove",
+		"remove",
+		"move",
+		"rename",
+		"break",
+		"mend",
+		"mend",
+		"foreign",
+		"copy",
+		"edit",
+		"delete",
+	})
 	switch {
 	case action == "add" || len(declared) == 0 || len(ours) == 0:
 		ref := m.fresh(pick(m, modelKinds) + "/o")
@@ -163,7 +180,8 @@ func (m *model) meddle(action, ref string) {
 func (m *model) pass(crash bool) {
 	m.publish()
 	before := m.live()
-	sync := append([]string{"sync", m.source.source, "--channel", "$NS", "--var", "LETTER=v", "--prune-limit", "100%"}, m.source.args...)
+	sync := []string{"sync", m.source.source, "--channel", "$NS", "--var", "LETTER=v", "--prune-limit", "100%"}
+	sync = append(sync, m.source.args...)
 	if crash {
 		m.disturbed(1+m.random.IntN(25), faults[m.random.IntN(3)].fault, sync...)
 	} else {
@@ -180,10 +198,12 @@ func (m *model) pass(crash bool) {
 	}
 	for ref, addon := range m.addonOf {
 		if !m.broken.Has(addon) {
-			m.wantField(ref, ".metadata.labels", fmt.Sprintf(`{"channeld.io/addon":%q,"channeld.io/channel":"$NS","value":%q}`, addon, m.valueOf[ref]))
+			labels := fmt.Sprintf(`{"channeld.io/addon":%q,"channeld.io/channel":"$NS","value":%q}`, addon, m.valueOf[ref])
+			m.wantField(ref, ".metadata.labels", labels)
 		}
 	}
-	if left := sets.KeySet(after).Difference(m.others).Difference(sets.KeySet(m.addonOf)); len(left) > 0 && len(m.broken) == 0 {
+	left := sets.KeySet(after).Difference(m.others).Difference(sets.KeySet(m.addonOf))
+	if len(left) > 0 && len(m.broken) == 0 {
 		m.Fatalf("left behind: %v", sets.List(left))
 	}
 }

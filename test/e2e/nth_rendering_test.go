@@ -9,7 +9,12 @@ import (
 
 // renderedRevision has a chart with a drawn password and a hook, an encrypted Secret, and a variable from the cluster.
 func (w *world) renderedRevision(recipient string, n int) {
-	w.chart("app", "", drawnPassword, versioned, configMap(fmt.Sprint("of-", n)), configMap(asHook("hook", "pre-install,pre-upgrade", 0, "")))
+	w.chart("app", "",
+		drawnPassword,
+		versioned,
+		configMap(fmt.Sprint("of-", n)),
+		configMap(asHook("hook", "pre-install,pre-upgrade", 0, "")),
+	)
 	w.write("app/values.yaml", fmt.Sprint("version: ", n))
 	w.encrypt(recipient, "key.yaml", secret("key", fmt.Sprintf("stringData: {a: %s%d}", marked, n)), onlyData...)
 	w.write("plain.yaml", configMap("plain", fmt.Sprintf("data: {a: '${WORD}%d'}", n)))

@@ -114,7 +114,11 @@ func (w *world) revision(n int, large bool) {
 	w.Helper()
 	w.remove(".")
 	moving := configMap("moving")
-	core := []string{anchor, secret("a", fmt.Sprintf("stringData: {a: %s%d}", marked, n)), binding("a", []string{"view", "edit", "view"}[n])}
+	core := []string{
+		anchor,
+		secret("a", fmt.Sprintf("stringData: {a: %s%d}", marked, n)),
+		binding("a", []string{"view", "edit", "view"}[n]),
+	}
 	switch n {
 	case 0:
 		w.write("old.yaml", moving, account("old"), service("old", "clusterIP: None"))
@@ -134,7 +138,9 @@ func (w *world) state(large bool) (lines []string) {
 	w.Helper()
 	for _, kind := range []string{"ConfigMap", "Secret", "RoleBinding", "ServiceAccount", "Service", "Deployment"} {
 		for _, live := range slices.Concat(w.list(kind, "$NS", ""), w.list(kind, "$NS-state", "channeld.io/channel")) {
-			lines = append(lines, fmt.Sprint(kind, " ", live.GetName(), live.GetLabels(), live.GetAnnotations(), live.Object["data"], live.Object["roleRef"]))
+			line := fmt.Sprint(kind, " ", live.GetName(), live.GetLabels(), live.GetAnnotations(),
+				live.Object["data"], live.Object["roleRef"])
+			lines = append(lines, line)
 		}
 	}
 	lines = append(lines, fmt.Sprint("large: ", w.alive("Namespace/$NS-inner"), large && w.alive(widgetsRef)))
@@ -143,7 +149,9 @@ func (w *world) state(large bool) (lines []string) {
 		must(w, json.Unmarshal([]byte(text), &recorded))
 		// How far the server had got with a deleted CRD when the record was written is chance.
 		delete(recorded.Addons, "large")
-		problems := slices.DeleteFunc(recorded.Problems, func(p record.Problem) bool { return p.Addon == "large" && p.Type == "terminating" })
+		problems := slices.DeleteFunc(recorded.Problems, func(p record.Problem) bool {
+			return p.Addon == "large" && p.Type == "terminating"
+		})
 		for name, addon := range recorded.Addons {
 			lines = append(lines, fmt.Sprint("addon ", name, addon.Kinds, addon.Phase, recorded.Brakes, problems))
 		}

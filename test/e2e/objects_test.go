@@ -134,7 +134,10 @@ func (w *world) apply(manager string, documents ...string) {
 			client, _, err = w.resource(ref)
 			return err == nil
 		})
-		_, err = client.Apply(w.Context(), object.Name, object.Unstructured(), metav1.ApplyOptions{FieldManager: manager, Force: true})
+		_, err = client.Apply(w.Context(), object.Name, object.Unstructured(), metav1.ApplyOptions{
+			FieldManager: manager,
+			Force:        true,
+		})
 		must(w, err)
 	}
 }
@@ -148,7 +151,8 @@ func (w *world) patch(manager, ref, patch string, subresources ...string) {
 	if strings.HasPrefix(patch, "[") {
 		how = types.JSONPatchType
 	}
-	_, err = objects.Patch(w.Context(), name, how, []byte(w.expand(patch)), metav1.PatchOptions{FieldManager: manager}, subresources...)
+	options := metav1.PatchOptions{FieldManager: manager}
+	_, err = objects.Patch(w.Context(), name, how, []byte(w.expand(patch)), options, subresources...)
 	must(w, err)
 }
 
@@ -161,7 +165,8 @@ func (w *world) delete(ref string) {
 	w.Helper()
 	objects, name, err := w.resource(ref)
 	must(w, err)
-	if err := objects.Delete(w.Context(), name, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}); !apierrors.IsNotFound(err) {
+	options := metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationBackground)}
+	if err := objects.Delete(w.Context(), name, options); !apierrors.IsNotFound(err) {
 		must(w, err)
 	}
 }

@@ -59,7 +59,8 @@ func runKubectl(t *testing.T, stdin string, args ...string) string {
 // readByKubectl has kubectl read files and print them, with no change and no request.
 func readByKubectl(t *testing.T, stdin string, files ...string) map[string]map[string]any {
 	t.Helper()
-	return asRead(t, runKubectl(t, stdin, "label", "--local", "-o", "json", "no-such-label-", "-f", strings.Join(files, ",")))
+	printed := runKubectl(t, stdin, "label", "--local", "-o", "json", "no-such-label-", "-f", strings.Join(files, ","))
+	return asRead(t, printed)
 }
 
 func readByUs(t *testing.T, objects []*manifest.Object) map[string]map[string]any {
@@ -74,7 +75,8 @@ func readByUs(t *testing.T, objects []*manifest.Object) map[string]map[string]an
 func TestCorpusIsReadAsKubectlReadsItHoweverItIsSaved(t *testing.T) {
 	t.Parallel()
 	var names []string
-	for _, dir := range slices.Concat(corpus.Glob(t, "kops/*/*/*.yaml"), corpus.Glob(t, "plain"), corpus.Glob(t, "upgrades")) {
+	paths := slices.Concat(corpus.Glob(t, "kops/*/*/*.yaml"), corpus.Glob(t, "plain"), corpus.Glob(t, "upgrades"))
+	for _, dir := range paths {
 		must(t, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
 			if err == nil && !entry.IsDir() && entry.Name() != "kustomization.yaml" {
 				names = append(names, name)

@@ -48,7 +48,8 @@ func (w *world) deployFrom(dir, name, namespace string) *pod {
 	var d appsv1.Deployment
 	must(w, runtime.DefaultUnstructuredConverter.FromUnstructured(w.get("Deployment/"+namespace+"/channeld").Object, &d))
 	d.Spec.Template.Name = name
-	admitted, err := w.admin.Core.Pods(namespace).Create(w.Context(), &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}, metav1.CreateOptions{})
+	wanted := &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
+	admitted, err := w.admin.Core.Pods(namespace).Create(w.Context(), wanted, metav1.CreateOptions{})
 	must(w, err)
 	return &pod{admitted, w, w.TempDir()}
 }
@@ -60,8 +61,13 @@ func (p *pod) container(name string) corev1.Container {
 // fits reports whether the scheduler may choose a node with some labels.
 func (p *pod) fits(node labels.Set) bool {
 	selector := &metav1.LabelSelector{MatchLabels: p.Spec.NodeSelector}
-	for _, e := range p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution.NodeSelectorTerms[0].MatchExpressions {
-		requirement := metav1.LabelSelectorRequirement{Key: e.Key, Operator: metav1.LabelSelectorOperator(e.Operator), Values: e.Values}
+	required := p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	for _, e := range required.NodeSelectorTerms[0].MatchExpressions {
+		requirement := metav1.LabelSelectorRequirement{
+			Key:      e.Key,
+			Operator: metav1.LabelSelectorOperator(e.Operator),
+			Values:   e.Values,
+		}
 		selector.MatchExpressions = append(selector.MatchExpressions, requirement)
 	}
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
@@ -70,7 +76,9 @@ func (p *pod) fits(node labels.Set) bool {
 }
 
 func (p *pod) token() string {
-	request, err := p.w.admin.Core.ServiceAccounts(p.Namespace).CreateToken(p.w.Context(), p.Spec.ServiceAccountName, &authenticationv1.TokenRequest{}, metav1.CreateOptions{})
+	accounts := p.w.admin.Core.ServiceAccounts(p.Namespace)
+	request, err := accounts.CreateToken(p.w.Context(), p.Spec.ServiceAccountName,
+		&authenticationv1.TokenRequest{}, metav1.CreateOptions{})
 	must(p.w, err)
 	return request.Status.Token
 }
@@ -117,7 +125,8 @@ func (p *pod) arguments(root, sourceURL string) []string {
 		}
 		line = strings.ReplaceAll(line, "$("+variable.Name+")", value)
 	}
-	arguments := strings.Fields(strings.NewReplacer("=/secrets/", "="+root+"/secrets/", "--hook-listen=:8081", "--hook-listen=127.0.0.1:0").Replace(line))
+	local := strings.NewReplacer("=/secrets/", "="+root+"/secrets/", "--hook-listen=:8081", "--hook-listen=127.0.0.1:0")
+	arguments := strings.Fields(local.Replace(line))
 	port := ":8080"
 	for _, argument := range arguments {
 		if listen, set := strings.CutPrefix(argument, "--listen="); set {
@@ -198,6 +207,7 @@ func (w *world) deployWith(name, overlay string, components ...string) *pod {
 	deploy, err := filepath.Abs(deployDir)
 	must(w, err)
 	must(w, os.Symlink(deploy, dir+"/deploy"))
-	writeFile(w, dir+"/kustomization.yaml", "resources: [deploy/overlays/"+overlay+"]\ncomponents: [deploy/components/"+strings.Join(components, ", deploy/components/")+"]")
+	listed := "deploy/components/" + strings.Join(components, ", deploy/components/")
+	writeFile(w, dir+"/kustomization.yaml", "resources: [deploy/overlays/"+overlay+"]\ncomponents: ["+listed+"]")
 	return w.deployFrom(dir, name, "channeld")
 }

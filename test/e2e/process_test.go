@@ -34,7 +34,8 @@ func (w *world) runBriskly(args ...string) *process {
 
 func (w *world) runOn(source string, args ...string) *process {
 	w.Helper()
-	return w.start(w.command(daemonBinary, append([]string{"run", source, "--listen", "127.0.0.1:0", "--log-format", "json", "-v", "1"}, args...)...))
+	daemon := []string{"run", source, "--listen", "127.0.0.1:0", "--log-format", "json", "-v", "1"}
+	return w.start(w.command(daemonBinary, append(daemon, args...)...))
 }
 
 func (w *world) start(command *exec.Cmd) *process {

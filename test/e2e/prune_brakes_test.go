@@ -45,7 +45,11 @@ func TestACriticalAddonIsHeldUnlessItIsReplaced(t *testing.T) {
 	w.write("dns.yaml", dns("new"), configMap("zones"))
 	w.sync(0).has("deleted: Deployment $NS/old")
 	w.remove("dns.yaml")
-	w.sync(3).has("Deployment $NS/new runs at priority system-cluster-critical", "ConfigMap $NS/zones leaves with", "(brake critical)")
+	w.sync(3).has(
+		"Deployment $NS/new runs at priority system-cluster-critical",
+		"ConfigMap $NS/zones leaves with",
+		"(brake critical)",
+	)
 	equal(t, "the brake in the status", w.status().Problems[0].Brake, "critical")
 	w.approve()
 	w.sync(0).has("2 deleted")
@@ -59,7 +63,11 @@ func TestALoadBalancerIsHeldOnceItHasAnAddress(t *testing.T) {
 	w.sync(0)
 	w.patch("cloud", "Service/public", `{"status":{"loadBalancer":{"ingress":[{"ip":"192.0.2.1"}]}}}`, "status")
 	w.remove("ingress.yaml")
-	w.sync(3, "--allow-mass-prune").has("Service $NS/public has the address 192.0.2.1", "(brake address)", "deleted: Service $NS/pending")
+	w.sync(3, "--allow-mass-prune").has(
+		"Service $NS/public has the address 192.0.2.1",
+		"(brake address)",
+		"deleted: Service $NS/pending",
+	)
 	w.annotate("Service/public", "channeld.io/prune", "allow")
 	w.sync(0).has("deleted: Service $NS/public")
 }
@@ -67,7 +75,10 @@ func TestALoadBalancerIsHeldOnceItHasAnAddress(t *testing.T) {
 func TestWhatStandsForSomethingElsewhereIsHeld(t *testing.T) {
 	w := newWorld(t)
 	w.write("keep.yaml", anchor, strings.Replace(widgets, "plural: widgets", "plural: widgets, categories: [managed]", 1))
-	w.write("database.yaml", widget("database"+finalizer), configMap("asked, annotations: {argocd.argoproj.io/sync-options: Prune=confirm}"))
+	w.write("database.yaml",
+		widget("database"+finalizer),
+		configMap("asked, annotations: {argocd.argoproj.io/sync-options: Prune=confirm}"),
+	)
 	w.sync(0)
 	w.remove("database.yaml")
 	w.sync(3).has("Widget $NS/database has the finalizer test.io/cleanup", "(brake external)", "(brake confirm)")
@@ -199,7 +210,8 @@ func TestARefilledSourceGetsTheWholeDelayThoughTheRecordCouldNotBeWritten(t *tes
 	w.awaitRenewals(4)
 	var refused atomic.Bool
 	proxy.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/configmaps/channeld-") && refused.CompareAndSwap(false, true) {
+		writesRecord := r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/configmaps/channeld-")
+		if writesRecord && refused.CompareAndSwap(false, true) {
 			refuse(rw, http.StatusInternalServerError, "not now")
 			return
 		}
@@ -223,7 +235,10 @@ func TestNothingIsPrunedWhileACacheMayServeAStaleFile(t *testing.T) {
 		_, _ = rw.Write(text)
 	}))
 	t.Cleanup(server.Close)
-	w.write("channel.yaml", channelFile("name: a, manifest: a.yaml, prune: {auto: true}", "name: b, manifest: b.yaml, prune: {auto: true}"))
+	w.write("channel.yaml", channelFile(
+		"name: a, manifest: a.yaml, prune: {auto: true}",
+		"name: b, manifest: b.yaml, prune: {auto: true}",
+	))
 	w.write("a.yaml", anchor, configMap("moved"))
 	w.write("b.yaml", configMap("b"))
 	cached.Store(true)

@@ -23,7 +23,8 @@ func (w *world) ownedBy(refs ...string) string {
 	var owners []string
 	for _, ref := range refs {
 		owner := w.get(ref)
-		owners = append(owners, fmt.Sprintf("{apiVersion: %s, kind: %s, name: %s, uid: %s}", owner.GetAPIVersion(), owner.GetKind(), owner.GetName(), owner.GetUID()))
+		owners = append(owners, fmt.Sprintf("{apiVersion: %s, kind: %s, name: %s, uid: %s}",
+			owner.GetAPIVersion(), owner.GetKind(), owner.GetName(), owner.GetUID()))
 	}
 	return ", ownerReferences: [" + strings.Join(owners, ", ") + "]"
 }
@@ -52,7 +53,9 @@ func hideGroup(group string) testcluster.Interceptor {
 			refuse(rw, http.StatusBadGateway, err.Error())
 			return
 		}
-		groups.Items = slices.DeleteFunc(groups.Items, func(g apidiscoveryv2.APIGroupDiscovery) bool { return g.Name == group })
+		groups.Items = slices.DeleteFunc(groups.Items, func(g apidiscoveryv2.APIGroupDiscovery) bool {
+			return g.Name == group
+		})
 		rw.Header().Set("Content-Type", answer.Header().Get("Content-Type"))
 		_ = json.NewEncoder(rw).Encode(groups) // the client may have left
 	}
@@ -79,12 +82,17 @@ func TestAnOwnerIsHeldForWhatTheGarbageCollectorWouldTakeAlong(t *testing.T) {
 	w.write("keep.yaml", anchor, widgets, widget("a"), namespace("$NS-tenant"), claim("data, namespace: $NS-tenant"))
 	w.write("owners.yaml", clusterRole("$NS-tenant"), clusterRole("$NS-definition"), clusterRole("$NS-cheap"))
 	w.sync(0)
+	ownedDefinition := "name: widgets.$NS.test" + w.ownedBy("ClusterRole/$NS-definition")
 	w.apply("operator",
 		namespace("$NS-tenant"+w.ownedBy("ClusterRole/$NS-tenant")),
 		namespace("$NS-empty"+w.ownedBy("ClusterRole/$NS-cheap")),
-		strings.Replace(widgets, "name: widgets.$NS.test", "name: widgets.$NS.test"+w.ownedBy("ClusterRole/$NS-definition"), 1))
+		strings.Replace(widgets, "name: widgets.$NS.test", ownedDefinition, 1))
 	w.remove("owners.yaml")
-	w.sync(3).has("ClusterRole $NS-tenant owns Namespace $NS-tenant", "ClusterRole $NS-definition owns CustomResourceDefinition widgets.$NS.test", "deleted: ClusterRole $NS-cheap")
+	w.sync(3).has(
+		"ClusterRole $NS-tenant owns Namespace $NS-tenant",
+		"ClusterRole $NS-definition owns CustomResourceDefinition widgets.$NS.test",
+		"deleted: ClusterRole $NS-cheap",
+	)
 	w.awaitGone("Namespace/$NS-empty")
 	w.present("PersistentVolumeClaim/$NS-tenant/data", widgetRef("a"))
 }
@@ -111,10 +119,17 @@ func TestWhatChanneldOnlyAddedToIsReleased(t *testing.T) {
 	w.write("keep.yaml", anchor)
 	w.write("a.yaml", object("v1", "Node", "$NS, labels: {rack: a}"), configMap("coredns", "data: {Corefile: ours}"),
 		configMap("shared", "data: {ours: x}"), configMap("whole", "data: {a: new}"))
-	w.sync(0).has("adopted: ConfigMap $NS/coredns as shared with its other managers, with changes to data.Corefile", "adopted: ConfigMap $NS/whole with changes to data.a")
+	w.sync(0).has(
+		"adopted: ConfigMap $NS/coredns as shared with its other managers, with changes to data.Corefile",
+		"adopted: ConfigMap $NS/whole with changes to data.a",
+	)
 
 	w.remove("a.yaml")
-	w.channeld(1, "diff", w.dir).has("would be released: Node $NS", "would be released: ConfigMap $NS/coredns", "would be deleted: ConfigMap $NS/whole")
+	w.channeld(1, "diff", w.dir).has(
+		"would be released: Node $NS",
+		"would be released: ConfigMap $NS/coredns",
+		"would be deleted: ConfigMap $NS/whole",
+	)
 	d := w.runBriskly()
 	d.awaitLog("1 deleted, 3 released")
 	d.log().has(`"action":"released"`)
@@ -129,15 +144,24 @@ func TestWhatChanneldOnlyAddedToIsReleased(t *testing.T) {
 
 func TestWhatIsStillNamedIsHeld(t *testing.T) {
 	w := newWorld(t)
-	cronJob := object("batch/v1", "CronJob", "nightly", `spec: {schedule: "@yearly", jobTemplate: {spec: {template: {spec: {
+	cronJob := object("batch/v1", "CronJob", "nightly", `spec: {schedule: "@yearly",
+  jobTemplate: {spec: {template: {spec: {
   restartPolicy: Never, volumes: [{name: c, configMap: {name: script}}], containers: [{name: job, image: job}]}}}}}`)
 	w.write("keep.yaml", anchor, cronJob)
-	w.write("a.yaml", configMap("script"), account("runner"), object("storage.k8s.io/v1", "StorageClass", "$NS", "provisioner: test.io/disk"))
+	w.write("a.yaml",
+		configMap("script"),
+		account("runner"),
+		object("storage.k8s.io/v1", "StorageClass", "$NS", "provisioner: test.io/disk"),
+	)
 	w.sync(0)
-	w.apply("somebody", barePod("theirs", "serviceAccountName: runner,"), strings.Replace(claim("theirs"), "spec: {", "spec: {storageClassName: $NS, ", 1))
+	w.apply("somebody",
+		barePod("theirs", "serviceAccountName: runner,"),
+		strings.Replace(claim("theirs"), "spec: {", "spec: {storageClassName: $NS, ", 1),
+	)
 	w.remove("a.yaml")
 	w.sync(3).has("ConfigMap $NS/script is still used by the declared CronJob $NS/nightly",
-		"ServiceAccount $NS/runner is still used by Pod $NS/theirs", "StorageClass $NS is still used by PersistentVolumeClaim $NS/theirs")
+		"ServiceAccount $NS/runner is still used by Pod $NS/theirs",
+		"StorageClass $NS is still used by PersistentVolumeClaim $NS/theirs")
 
 	w.delete("Pod/theirs")
 	w.awaitGone("Pod/theirs")

@@ -63,15 +63,22 @@ func TestAClaimStaysAndSoDoesWhatWouldTakeItAlong(t *testing.T) {
 	w.write("a.yaml", namespace("$NS-home"), claim("data, namespace: $NS-home"), configMap("owner"))
 	w.sync(0)
 	ownedBy := func(kind, name string) string {
-		return fmt.Sprintf(", ownerReferences: [{apiVersion: v1, kind: %s, name: %s, uid: %s}]", kind, name, w.uid(kind+"/"+name))
+		return fmt.Sprintf(", ownerReferences: [{apiVersion: v1, kind: %s, name: %s, uid: %s}]",
+			kind, name, w.uid(kind+"/"+name))
 	}
 	w.apply("operator", secret("between"+ownedBy("ConfigMap", "owner")))
 	w.apply("operator", claim("indirect"+ownedBy("Secret", "between")))
 	w.remove("a.yaml")
 	w.sync(3).has("PersistentVolumeClaim $NS-home/data may hold data",
-		"Namespace $NS-home still holds PersistentVolumeClaim $NS-home/data", "ConfigMap $NS/owner owns PersistentVolumeClaim $NS/indirect")
+		"Namespace $NS-home still holds PersistentVolumeClaim $NS-home/data",
+		"ConfigMap $NS/owner owns PersistentVolumeClaim $NS/indirect")
 	w.sync(3, "--allow-mass-prune")
-	w.present("Namespace/$NS-home", "PersistentVolumeClaim/$NS-home/data", "ConfigMap/owner", "PersistentVolumeClaim/indirect")
+	w.present(
+		"Namespace/$NS-home",
+		"PersistentVolumeClaim/$NS-home/data",
+		"ConfigMap/owner",
+		"PersistentVolumeClaim/indirect",
+	)
 
 	w.annotate("PersistentVolumeClaim/$NS-home/data", "channeld.io/prune", "allow")
 	w.annotate("ConfigMap/owner", "channeld.io/prune", "keep")
@@ -128,7 +135,10 @@ func TestAnObjectThatHangsOnAFinalizerIsShownAndBlocksNoChange(t *testing.T) {
 	w.runBriskly()
 	w.awaitPresent(widgetRef("a"))
 	w.write("a.yaml", anchor, widgets)
-	w.awaitStatus("terminating: Widget $NS/a is being deleted and waits for finalizer test.io/cleanup", "held: ServiceAccount")
+	w.awaitStatus(
+		"terminating: Widget $NS/a is being deleted and waits for finalizer test.io/cleanup",
+		"held: ServiceAccount",
+	)
 	w.write("b.yaml", configMap("later"))
 	w.awaitPresent("ConfigMap/later")
 	w.channeld(0, "prune", "approve", w.status().Hold)
@@ -149,7 +159,8 @@ func TestKeepMarkersOfEveryToolCount(t *testing.T) {
 		"annotations: {resources.gardener.cloud/keep-object: 'true'}",
 		"annotations: {cli-utils.sigs.k8s.io/on-remove: keep}",
 	} {
-		documents, refs = append(documents, configMap(fmt.Sprintf("c%d, %s", i, marker))), append(refs, fmt.Sprint("ConfigMap/c", i))
+		documents = append(documents, configMap(fmt.Sprintf("c%d, %s", i, marker)))
+		refs = append(refs, fmt.Sprint("ConfigMap/c", i))
 	}
 	w.write("a.yaml", documents...)
 	w.sync(0)

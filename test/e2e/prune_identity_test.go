@@ -38,7 +38,8 @@ func TestAnObjectThatMovesKeepsItsUID(t *testing.T) {
 
 func TestACopyWithAllOurMarksStays(t *testing.T) {
 	w := newWorld(t)
-	w.write("channel.yaml", channelFile(`name: a, manifest: a.yaml, prune: {auto: true, kinds: [{kind: Endpoints}, {kind: ConfigMap, labelSelector: app=$NS}]}`))
+	w.write("channel.yaml", channelFile(`name: a, manifest: a.yaml,
+  prune: {auto: true, kinds: [{kind: Endpoints}, {kind: ConfigMap, labelSelector: app=$NS}]}`))
 	web := service("web, labels: {app: $NS}", "selector: {app: web}, ports: [{port: 80}]")
 	w.write("a.yaml", anchor, web, configMap("original, labels: {app: $NS}"))
 	w.sync(0)
@@ -104,10 +105,12 @@ func TestTheLastOfAKindANamespaceOrAnAddonIsPruned(t *testing.T) {
 func TestAKindOrVersionThatIsNotServedStopsNoPrune(t *testing.T) {
 	w := newWorld(t)
 	w.apply("test", widgets)
-	w.write("channel.yaml", channelFile(`name: a, manifest: a.yaml, prune: {auto: true, kinds: [{group: nowhere.test, kind: Ghost, labelSelector: a=b}]}`))
+	w.write("channel.yaml", channelFile(`name: a, manifest: a.yaml,
+  prune: {auto: true, kinds: [{group: nowhere.test, kind: Ghost, labelSelector: a=b}]}`))
 	w.write("a.yaml", anchor, configMap("leaving"), widget("leaving"))
 	w.eventually("the kind is served", func() bool { return w.try("sync", w.dir).code == 0 })
-	w.apply("test", definition(strings.Replace(widgetVersion("v1", false), "served: true", "served: false", 1), widgetVersion("v2", true)))
+	unserved := strings.Replace(widgetVersion("v1", false), "served: true", "served: false", 1)
+	w.apply("test", definition(unserved, widgetVersion("v2", true)))
 	w.eventually("v1 is gone", func() bool {
 		w.admin.Forget()
 		return w.field(widgetRef("leaving"), ".apiVersion") == w.expand("$NS.test/v2")
@@ -165,7 +168,13 @@ func beforeDelete(actions map[string]func()) testcluster.Interceptor {
 
 func TestAnObjectThatChangesBeforeItsDeleteIsJudgedAgain(t *testing.T) {
 	w := newWorld(t)
-	w.write("a.yaml", anchor, configMap("anew"), configMap("touched"), namespace("$NS-home"), configMap("kept, namespace: $NS-home"))
+	w.write("a.yaml",
+		anchor,
+		configMap("anew"),
+		configMap("touched"),
+		namespace("$NS-home"),
+		configMap("kept, namespace: $NS-home"),
+	)
 	w.sync(0)
 	w.proxied().Intercept(beforeDelete(map[string]func(){
 		"anew":    func() { w.delete("ConfigMap/anew"); w.apply("somebody", configMap("anew")) },
@@ -180,7 +189,12 @@ func TestAnObjectThatChangesBeforeItsDeleteIsJudgedAgain(t *testing.T) {
 
 func TestTwoChannelsLeaveEachOtherAlone(t *testing.T) {
 	w := newWorld(t)
-	one, two := []string{"sync", w.dir + "/one", "--channel", "$NS-one"}, []string{"sync", w.dir + "/two", "--channel", "$NS-two"}
+	one, two := []string{"sync", w.dir + "/one", "--channel", "$NS-one"}, []string{
+		"sync",
+		w.dir + "/two",
+		"--channel",
+		"$NS-two",
+	}
 	w.write("one/dns.yaml", configMap("one"), configMap("both", "data: {from: one}"))
 	w.write("two/dns.yaml", configMap("two"), configMap("both", "data: {from: two}"))
 	w.channeld(0, one...)
@@ -195,10 +209,16 @@ func TestTwoChannelsLeaveEachOtherAlone(t *testing.T) {
 func TestAnObjectThatChangesItsAPIGroupKeepsItsUID(t *testing.T) {
 	w := newWorld(t)
 	const rest = "reportingInstance: a\naction: Test\nreason: Test\ntype: Normal\neventTime: '2030-01-01T00:00:00.000000Z'"
-	w.write("a.yaml", anchor, object("v1", "Event", "twice", rest, "reportingComponent: test.io/a", "involvedObject: {namespace: $NS}"))
+	w.write("a.yaml",
+		anchor,
+		object("v1", "Event", "twice", rest, "reportingComponent: test.io/a", "involvedObject: {namespace: $NS}"),
+	)
 	w.sync(0)
 	uid := w.uid("Event/twice")
-	w.write("a.yaml", anchor, object("events.k8s.io/v1", "Event", "twice", rest, "reportingController: test.io/a", "regarding: {namespace: $NS}"))
+	w.write("a.yaml",
+		anchor,
+		object("events.k8s.io/v1", "Event", "twice", rest, "reportingController: test.io/a", "regarding: {namespace: $NS}"),
+	)
 	w.sync(0).lacks("deleted")
 	w.sync(0).lacks("deleted")
 	equal(t, "the UID", w.uid("Event/twice"), uid)
@@ -207,19 +227,28 @@ func TestAnObjectThatChangesItsAPIGroupKeepsItsUID(t *testing.T) {
 func TestAWideSelectorSparesWhatOthersManage(t *testing.T) {
 	w := newWorld(t)
 	w.apply("test", configMap("owner"))
+	controller := "{apiVersion: v1, kind: ConfigMap, name: owner, controller: true, uid: " + w.uid("ConfigMap/owner") + "}"
 	w.apply("test",
 		configMap("leftover, labels: {tier: x}"),
 		configMap("unmatched"),
 		configMap("helm, labels: {tier: x}, annotations: {meta.helm.sh/release-name: web}"),
 		configMap("flux, labels: {tier: x, kustomize.toolkit.fluxcd.io/name: web}"),
 		configMap("argo, labels: {tier: x}, annotations: {argocd.argoproj.io/tracking-id: 'web:/ConfigMap:a/b'}"),
-		configMap("child, labels: {tier: x}, ownerReferences: [{apiVersion: v1, kind: ConfigMap, name: owner, controller: true, uid: "+w.uid("ConfigMap/owner")+"}]"))
+		configMap("child, labels: {tier: x}, ownerReferences: ["+controller+"]"))
 	w.apply("argocd-controller", configMap("argo-by-label, labels: {tier: x, app.kubernetes.io/instance: web}"))
-	w.write("channel.yaml", channelFile(`name: a, manifest: a.yaml, prune: {kinds: [{kind: ConfigMap, namespaces: [$NS], labelSelector: tier}]}`))
+	w.write("channel.yaml", channelFile(`name: a, manifest: a.yaml,
+  prune: {kinds: [{kind: ConfigMap, namespaces: [$NS], labelSelector: tier}]}`))
 	w.write("a.yaml", anchor)
 	w.sync(0).has("1 deleted")
 	w.deleted("ConfigMap/leftover")
-	w.present("ConfigMap/unmatched", "ConfigMap/helm", "ConfigMap/flux", "ConfigMap/argo", "ConfigMap/argo-by-label", "ConfigMap/child")
+	w.present(
+		"ConfigMap/unmatched",
+		"ConfigMap/helm",
+		"ConfigMap/flux",
+		"ConfigMap/argo",
+		"ConfigMap/argo-by-label",
+		"ConfigMap/child",
+	)
 }
 
 func TestALostRecordIsRebuilt(t *testing.T) {
@@ -228,7 +257,10 @@ func TestALostRecordIsRebuilt(t *testing.T) {
 	w.sync(0)
 	w.delete(recordRef)
 	w.write("a.yaml", anchor, secret("late"))
-	w.sync(3).has("held: ServiceAccount $NS/early has the channel's marks, but the record does not know it", "is rebuilt from the objects' marks")
+	w.sync(3).has(
+		"held: ServiceAccount $NS/early has the channel's marks, but the record does not know it",
+		"is rebuilt from the objects' marks",
+	)
 	w.write("a.yaml", anchor)
 	w.sync(3).has("deleted: Secret $NS/late")
 	w.present("ServiceAccount/early")
@@ -239,7 +271,10 @@ func TestALostRecordIsRebuilt(t *testing.T) {
 
 func TestWithoutASpecNothingIsPrunedAndLeftoversAreNamed(t *testing.T) {
 	w := newWorld(t)
-	w.write("channel.yaml", channelFile("name: a, manifest: a.yaml", "name: b, manifest: b.yaml, prune: {kinds: [{kind: Secret, fieldSelector: type=Opaque}]}"))
+	w.write("channel.yaml", channelFile(
+		"name: a, manifest: a.yaml",
+		"name: b, manifest: b.yaml, prune: {kinds: [{kind: Secret, fieldSelector: type=Opaque}]}",
+	))
 	w.write("a.yaml", anchor, configMap("left"))
 	w.write("b.yaml", secret("opaque"), secret("typed", "type: test.io/other"), account("left"))
 	w.apply("somebody", secret("foreign"))
@@ -253,7 +288,8 @@ func TestWithoutASpecNothingIsPrunedAndLeftoversAreNamed(t *testing.T) {
 
 func TestASelectorThatTheServerRefusesPrunesNothingOfItsAddon(t *testing.T) {
 	w := newWorld(t)
-	w.write("channel.yaml", channelFile("name: a, manifest: a.yaml, prune: {auto: true, kinds: [{kind: Secret, fieldSelector: colour=red}]}"))
+	w.write("channel.yaml", channelFile(`name: a, manifest: a.yaml,
+  prune: {auto: true, kinds: [{kind: Secret, fieldSelector: colour=red}]}`))
 	w.write("a.yaml", anchor, configMap("left"))
 	w.sync(1).has("colour")
 	w.write("a.yaml", anchor)

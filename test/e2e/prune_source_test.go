@@ -43,7 +43,14 @@ func TestAFileThatYieldsNothingKeepsItsObjects(t *testing.T) {
 	w.write("built/a.yaml", configMap("built"))
 	w.write("built/b.yaml", configMap("b"))
 	w.sync(0)
-	for _, content := range []string{"", "# gone\n", "404: Not Found", "<!DOCTYPE html>\n<html><body>Sign in</body></html>", "<html>\n<style>a: b: c</style>"} {
+	useless := []string{
+		"",
+		"# gone\n",
+		"404: Not Found",
+		"<!DOCTYPE html>\n<html><body>Sign in</body></html>",
+		"<html>\n<style>a: b: c</style>",
+	}
+	for _, content := range useless {
 		for file, name := range map[string]string{"alone.yaml": "alone", "many/one.yaml": "one", "built/a.yaml": "built"} {
 			w.write(file, content)
 			if result := w.try("sync", w.dir).has(file); result.code == 0 {

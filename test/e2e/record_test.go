@@ -70,7 +70,8 @@ func TestARecordThatWouldNotFitIsRefusedBeforeAnyApply(t *testing.T) {
 func TestAThousandAddonsWithLongErrorsFitTheRecord(t *testing.T) {
 	w := newWorld(t)
 	for i := range 1000 {
-		w.write(fmt.Sprintf("addon%d.yaml", i), configMap("a, annotations: {channeld.io/prune: "+strings.Repeat("x", 5000)+"}"))
+		tooLong := strings.Repeat("x", 5000)
+		w.write(fmt.Sprintf("addon%d.yaml", i), configMap("a, annotations: {channeld.io/prune: "+tooLong+"}"))
 	}
 	w.sync(1).has("1000 failed")
 	status := w.status()
@@ -89,7 +90,13 @@ func TestWhatFormat1StoredIsOpenedWhole(t *testing.T) {
 		t.Helper()
 		return w.channeld(code, append(args, "--state-namespace", "fixture", "-n", "fixture", "--channel", "fixture")...)
 	}
-	channeld(0, "status").has("My Web", "Leaving", "pruning is disabled for addon gone", "addon paused is suspended (fixture)", "held: ConfigMap fixture/left")
+	channeld(0, "status").has(
+		"My Web",
+		"Leaving",
+		"pruning is disabled for addon gone",
+		"addon paused is suspended (fixture)",
+		"held: ConfigMap fixture/left",
+	)
 	// Nothing is taken for new or changed, and the Job that removed itself is not run again.
 	channeld(3, "sync", w.dir).has("1 held, 1 suspended, 5 unchanged")
 	channeld(0, "prune", "enable", "gone")

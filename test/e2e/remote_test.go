@@ -31,7 +31,12 @@ func (w *world) secretFile(text string) string {
 func (w *world) overGitHTTP() published {
 	repository := testremote.NewRepository(w, w.dir)
 	front := testremote.Serve(w, testremote.Guarded(repository.Handler()))
-	return published{front, "http://" + front.Host + "/fleet.git//clusters/prod?ref=main", []string{"--token-file", w.secretFile(testremote.Password)}, repository.Commit}
+	return published{
+		front,
+		"http://" + front.Host + "/fleet.git//clusters/prod?ref=main",
+		[]string{"--token-file", w.secretFile(testremote.Password)},
+		repository.Commit,
+	}
 }
 
 var schemes = map[string]func(*world) published{
@@ -126,7 +131,8 @@ func TestARemotePushIsAppliedOnItsWebhookThroughTheLeaderOrAStandby(t *testing.T
 	p := w.overGitHTTP()
 	w.fleet()
 	p.publish()
-	args := append([]string{"--interval", "1h", "--hook-listen", "127.0.0.1:0", "--hook-secret-file", w.secretFile("open")}, p.args...)
+	hook := []string{"--interval", "1h", "--hook-listen", "127.0.0.1:0", "--hook-secret-file", w.secretFile("open")}
+	args := append(hook, p.args...)
 	leader := w.runOn(p.source, args...)
 	leader.awaitLog(passFinished)
 	standby := w.runOn(p.source, args...)
@@ -207,7 +213,8 @@ func TestARemoteBaseThatIsDownOrHangsBreaksOnlyItsAddon(t *testing.T) {
 
 func TestARemoteManifestOrChartIsNamedInAnEntry(t *testing.T) {
 	w := newWorld(t)
-	v, charts, registry, bucket := w.vendor(), testremote.NewChartRepository(t), testremote.NewRegistry(t), testremote.NewBucket(t)
+	v, charts := w.vendor(), testremote.NewChartRepository(t)
+	registry, bucket := testremote.NewRegistry(t), testremote.NewBucket(t)
 	w.env = append(bucket.Env(), "HELM_REGISTRY_CONFIG="+registry.Login)
 	v.release(configMap("from-git"))
 	w.chart(".greeter/greeter", "", greeter)
@@ -217,13 +224,15 @@ func TestARemoteManifestOrChartIsNamedInAnEntry(t *testing.T) {
 	digest := registry.Push("addon:v1", w.dir, ".artifact")
 	w.write(".bucket/a.yaml", configMap("from-s3"))
 	bucket.Upload(w.dir+"/.bucket", "addon/")
-	w.write("umbrella/Chart.yaml", "{apiVersion: v2, name: umbrella, version: 1.0.0, dependencies: [{name: greeter, version: 1.x, repository: '"+charts.URL+"'}]}")
+	w.write("umbrella/Chart.yaml", `{apiVersion: v2, name: umbrella, version: 1.0.0,
+  dependencies: [{name: greeter, version: 1.x, repository: '`+charts.URL+"'}]}")
 
 	pinned := []string{
 		"name: git, manifest: '" + v.url + "//config/default?ref=" + v.Git("rev-parse", "HEAD") + "'",
 		"name: oci, manifest: 'oci://" + registry.Host + "/addon@" + digest + "'",
 		"name: classic, helm: {repo: '" + charts.URL + "', chart: greeter, version: 1.0.0, values: {word: classic}}",
-		"name: pushed, helm: {repo: 'oci://" + registry.Host + "/charts', chart: greeter, version: 1.0.0, values: {word: pushed}}",
+		"name: pushed, helm: {repo: 'oci://" + registry.Host + `/charts', chart: greeter, version: 1.0.0,
+  values: {word: pushed}}`,
 		"name: umbrella, helm: {chart: umbrella, values: {greeter: {word: below}}}",
 	}
 	w.write("channel.yaml", channelFile(append(pinned, "name: s3, manifest: 's3://state/addon/'")...))
@@ -260,8 +269,15 @@ namespace: $NS
 resources: ['GIT//config/default?ref=v1', 'WEB/install.yaml']
 patches: [{path: 'WEB/patch.yaml'}]
 configMapGenerator: [{name: boards, files: ['WEB/dashboard.json', 'other.json=WEB/dashboard.json']}]
-helmCharts: [{name: greeter, repo: 'WEB', version: 1.0.0, releaseName: hello, namespace: $NS, valuesInline: {word: inline}}]`))
-	ours := w.channeld(0, "validate", w.dir, "-o", "yaml").has("p-web", "p-hello", "p-downloaded", "remotely", "other.json")
+helmCharts: [{name: greeter, repo: 'WEB', version: 1.0.0, releaseName: hello, namespace: $NS,
+  valuesInline: {word: inline}}]`))
+	ours := w.channeld(0, "validate", w.dir, "-o", "yaml").has(
+		"p-web",
+		"p-hello",
+		"p-downloaded",
+		"remotely",
+		"other.json",
+	)
 
 	build := exec.Command(kustomize, "build", "--enable-helm", "--helm-command", helm, w.dir)
 	build.Env = append(os.Environ(), "HOME="+t.TempDir())

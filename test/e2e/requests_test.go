@@ -61,7 +61,8 @@ func TestPruneEntriesOfOneKindShareAList(t *testing.T) {
 	var entries []string
 	for i := range 30 {
 		selector := fmt.Sprintf("labelSelector: 'addon.kops.k8s.io/name=$NS-%d,app.kubernetes.io/managed-by=kops'", i)
-		entries = append(entries, fmt.Sprintf("name: a%d, manifest: %[1]d.yaml, prune: {kinds: [{kind: ConfigMap, %s}, {group: apps, kind: DaemonSet, %[2]s}]}", i, selector))
+		kinds := fmt.Sprintf("[{kind: ConfigMap, %s}, {group: apps, kind: DaemonSet, %[1]s}]", selector)
+		entries = append(entries, fmt.Sprintf("name: a%d, manifest: %[1]d.yaml, prune: {kinds: %s}", i, kinds))
 		w.write(fmt.Sprint(i, ".yaml"), configMap(fmt.Sprint("c", i)))
 	}
 	w.write("channel.yaml", channelFile(entries...))

@@ -13,7 +13,8 @@ import (
 
 func (w *world) report(code int, args ...string) (report review.Report) {
 	w.Helper()
-	must(w, json.Unmarshal([]byte(w.channeld(code, append([]string{"diff", w.dir, "-o", "json"}, args...)...).stdout), &report))
+	printed := w.channeld(code, append([]string{"diff", w.dir, "-o", "json"}, args...)...).stdout
+	must(w, json.Unmarshal([]byte(printed), &report))
 	return report
 }
 
@@ -32,7 +33,8 @@ func actions(report review.Report) string {
 func (w *world) asReviewer() *world {
 	w.kubectl("", "apply", "-k", deployDir+"/review").exits(0)
 	w.apply("test", object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "$NS-review",
-		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: channeld-review}", "subjects: [{kind: User, name: $NS-ci}]"))
+		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: channeld-review}",
+		"subjects: [{kind: User, name: $NS-ci}]"))
 	reviewer := *w
 	var err error
 	_, reviewer.kubeconfig, err = w.cluster.AddUser(w.name + "-ci")
@@ -47,7 +49,8 @@ func TestAReviewerNeedsNoKeyAndNoRightToSecrets(t *testing.T) {
 	recipient := w.withKey()
 	w.encrypt(recipient, "secret.yaml", secret("partly", "stringData: {a: "+marked+"}"), onlyData...)
 	w.encrypt(recipient, "whole.yaml", secret("wholly", "stringData: {a: "+marked+"}"))
-	w.write("built/kustomization.yaml", "{resources: [web.yaml], secretGenerator: [{name: generated, envs: [secret.env]}]}")
+	w.write("built/kustomization.yaml", `{resources: [web.yaml],
+  secretGenerator: [{name: generated, envs: [secret.env]}]}`)
 	w.encrypt(recipient, "built/secret.env", "A="+marked+"\n")
 	w.write("built/web.yaml", deployment("web", "replicas: 1,", "volumes: [{name: a, secret: {secretName: generated}}],"))
 	w.chart("app", "", drawnPassword, namedJob(asHook("hook", "pre-install,pre-upgrade", 0, ""), "completions: 0,"))
@@ -59,7 +62,12 @@ func TestAReviewerNeedsNoKeyAndNoRightToSecrets(t *testing.T) {
 	reviewer := w.asReviewer()
 	reviewer.channeld(2, "diff", w.dir, variables, "--read-only")
 	args := []string{variables, "--read-only", "--skip-secrets"}
-	reviewer.channeld(0, append([]string{"diff", w.dir}, args...)...).has("has left out", "Secret partly", "the sensitive fields of", "ConfigMap uses")
+	reviewer.channeld(0, append([]string{"diff", w.dir}, args...)...).has(
+		"has left out",
+		"Secret partly",
+		"the sensitive fields of",
+		"ConfigMap uses",
+	)
 	reviewer.channeld(0, "validate", w.dir, variables, "--skip-secrets").has("has left out")
 
 	w.write("plain.yaml", configMap("uses", "data: {secret: '${PASSWORD}', open: two}"))
@@ -70,7 +78,11 @@ func TestAReviewerNeedsNoKeyAndNoRightToSecrets(t *testing.T) {
 	equal(t, "the changes of one addon", actions(reviewer.report(1, append(args, "--addon", "built")...)), "updated web")
 	equal(t, "those of another", actions(reviewer.report(0, append(args, "--addon", "app")...)), "")
 	reviewer.channeld(2, append([]string{"diff", w.dir, "--addon", "biult"}, args...)...).has("built")
-	reviewer.channeld(1, append([]string{"diff", w.dir, "-o", "markdown"}, args...)...).has("this would delete objects", "| `plain` |  | 1 | 1 |", "<details>")
+	reviewer.channeld(1, append([]string{"diff", w.dir, "-o", "markdown"}, args...)...).has(
+		"this would delete objects",
+		"| `plain` |  | 1 | 1 |",
+		"<details>",
+	)
 }
 
 func TestADiffWithoutSecretsSaysWhatItCanOfThem(t *testing.T) {
@@ -85,7 +97,8 @@ func TestADiffWithoutSecretsSaysWhatItCanOfThem(t *testing.T) {
 
 	w.write("key.yaml", secret("key", "stringData: {a: "+marked+"}"))
 	reviewer.channeld(0, diff...).has("no changes outside Secrets")
-	w.channeld(1, "diff", w.dir, "--skip-secrets", "--base", "file://"+repository.Path+"?ref=origin/main").has("would be updated: Secret $NS/key")
+	w.channeld(1, "diff", w.dir, "--skip-secrets", "--base", "file://"+repository.Path+"?ref=origin/main").
+		has("would be updated: Secret $NS/key")
 	w.write("key.yaml", secret("key", "stringdata: {a: "+marked+"}"))
 	reviewer.channeld(2, diff...).has("stringdata")
 	w.remove("key.yaml")
@@ -95,7 +108,8 @@ func TestADiffWithoutSecretsSaysWhatItCanOfThem(t *testing.T) {
 
 func TestAReadOnlyDiffChecksFieldsAsTheServerWould(t *testing.T) {
 	w := newWorld(t)
-	strict := definition("{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {size: {type: integer}}}}}}}")
+	strict := definition(`{name: v1, served: true, storage: true,
+  schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {size: {type: integer}}}}}}}`)
 	check := func(document, want string) {
 		t.Helper()
 		w.write("a.yaml", strict, anchor, document)
@@ -129,7 +143,11 @@ func TestASuspendedAddonsPendingChangeIsShownAndCounts(t *testing.T) {
 	w.channeld(0, "diff", w.dir)
 	w.write("a.yaml", anchor, configMap("a", "data: {a: b}"))
 	w.writesNothing(func() {
-		w.channeld(1, "diff", w.dir, "--read-only").has("+  a: b", "would be updated: ConfigMap $NS/a (once its addon is resumed)", "would be deleted: ConfigMap $NS/old (once")
+		w.channeld(1, "diff", w.dir, "--read-only").has(
+			"+  a: b",
+			"would be updated: ConfigMap $NS/a (once its addon is resumed)",
+			"would be deleted: ConfigMap $NS/old (once",
+		)
 	})
 }
 
@@ -144,7 +162,11 @@ func TestTwoSourcesAreComparedWithNoCluster(t *testing.T) {
 		charts.Publish(dir)
 		w.write("channel.yaml", channelFile("name: app, helm: {repo: '"+charts.URL+"', chart: app, version: "+version+"}"))
 	}
-	release("1.0.0", configMap("a", "data: {a: one}"), account("dropped"), claim("data"), configMap("stays, annotations: {helm.sh/resource-policy: keep}"))
+	release("1.0.0",
+		configMap("a", "data: {a: one}"),
+		account("dropped"),
+		claim("data"),
+		configMap("stays, annotations: {helm.sh/resource-policy: keep}"))
 	repository.Commit()
 	base := "--base=file://" + repository.Path
 	equal(t, "the changes", actions(w.report(0, base)), "")

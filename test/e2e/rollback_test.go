@@ -28,8 +28,9 @@ func (w *world) withPods() *world {
 // workload returns one whose Pods run an image. spec ends in a comma.
 func workload(kind, name, image, spec string) string {
 	app, _, _ := strings.Cut(name, ",")
-	return object("apps/v1", kind, name, "spec: {"+spec+" selector: {matchLabels: {app: "+app+"}}, template: {metadata: {labels: {app: "+app+"}}, "+
-		"spec: {containers: [{name: c, image: '"+image+"'}], volumes: [{name: config, configMap: {name: config}}]}}}")
+	return object("apps/v1", kind, name,
+		"spec: {"+spec+" selector: {matchLabels: {app: "+app+"}}, template: {metadata: {labels: {app: "+app+"}}, "+
+			"spec: {containers: [{name: c, image: '"+image+"'}], volumes: [{name: config, configMap: {name: config}}]}}}")
 }
 
 const (
@@ -75,11 +76,13 @@ func TestABadCommitIsRolledBackWithNoSourceAfterAKillAndStaysSoUntilItsFix(t *te
 	repository := testremote.NewRepository(t, w.dir)
 	server := testremote.Serve(t, repository.Handler())
 	publish := func(config string, more ...string) string {
-		w.write("dns.yaml", append(more, configMap("config"+annotatedAs, "data: {"+config+"}"), workload("Deployment", "dns", testcluster.ReadsConfig, ""))...)
+		dns := workload("Deployment", "dns", testcluster.ReadsConfig, "")
+		w.write("dns.yaml", append(more, configMap("config"+annotatedAs, "data: {"+config+"}"), dns)...)
 		return repository.Commit()
 	}
 	start := func() *process {
-		return w.runOn("http://"+server.Host+"/fleet.git", "--channel", "$NS", "--interval", "200ms", "--prune-delay", "200ms")
+		source := "http://" + server.Host + "/fleet.git"
+		return w.runOn(source, "--channel", "$NS", "--interval", "200ms", "--prune-delay", "200ms")
 	}
 	w.write("other.yaml", configMap("other"))
 	good := publish("zone: one", configMap("old"))
@@ -137,7 +140,12 @@ func TestSyncRollsBackAndExitsWithOneAndRetryAppliesWhatDiffShows(t *testing.T) 
 	w.syncUntilGood("user", "other")
 	w.writesNothing(func() { w.sync(0, quickTrial) })
 
-	w.write("app.yaml", workload("Deployment", "app", "mistyped", ""), secret("key", "stringData: {a: "+marked+"}"), secret("new"), claim("data"))
+	w.write("app.yaml",
+		workload("Deployment", "app", "mistyped", ""),
+		secret("key", "stringData: {a: "+marked+"}"),
+		secret("new"),
+		claim("data"),
+	)
 	w.write("user.yaml", configMap("user, annotations: {channeld.io/depends-on: app}", "data: {a: b}"))
 	w.write("other.yaml", configMap("other", "data: {a: b}"))
 	w.sync(1, quickTrial).has("rolled-back: addon app", "waits for addon app: it is rolled back")
@@ -181,14 +189,26 @@ func TestNoChangeOfAnAddonIsAppliedIfOneIsInvalid(t *testing.T) {
 	}
 
 	// What is recreated, and what needs a new definition or Namespace, cannot be tried.
-	w.write("app.yaml", configMap("a", "data: {a: two}"), job("", "works:2"), widgets, widget("w"), namespace("$NS-new"), configMap("b, namespace: $NS-new"))
-	w.sync(0, "--rollback-after=1h").has("recreated: Job", "created: Widget", "pending: ConfigMap $NS/old stays for a rollback until its addon has been healthy for 1h")
+	w.write("app.yaml",
+		configMap("a", "data: {a: two}"),
+		job("", "works:2"),
+		widgets,
+		widget("w"),
+		namespace("$NS-new"),
+		configMap("b, namespace: $NS-new"),
+	)
+	w.sync(0, "--rollback-after=1h").has(
+		"recreated: Job",
+		"created: Widget",
+		"pending: ConfigMap $NS/old stays for a rollback until its addon has been healthy for 1h",
+	)
 }
 
 func TestAnAddonThatMayHaveMigratedDataIsRolledBackOnlyOnRequest(t *testing.T) {
 	t.Parallel()
 	mounting := func(image string) string {
-		return strings.Replace(workload("Deployment", "app", image, ""), "configMap: {name: config}", "persistentVolumeClaim: {claimName: data}", 1)
+		app := workload("Deployment", "app", image, "")
+		return strings.Replace(app, "configMap: {name: config}", "persistentVolumeClaim: {claimName: data}", 1)
 	}
 	for reason, content := range map[string]func(image string) []string{
 		"it runs Job": func(image string) []string {
@@ -226,7 +246,8 @@ func TestAPersonRollsAGoodContentBackThroughTheDaemon(t *testing.T) {
 	for i := range 3 {
 		noise := make([]byte, 500_000)
 		_, _ = rand.Read(noise)
-		large = append(large, configMap(fmt.Sprint("large", i), "binaryData: {a: "+base64.StdEncoding.EncodeToString(noise)+"}"))
+		encoded := base64.StdEncoding.EncodeToString(noise)
+		large = append(large, configMap(fmt.Sprint("large", i), "binaryData: {a: "+encoded+"}"))
 	}
 	w.write("app.yaml", append(large, configMap("a"+annotatedAs, "data: {a: one}"))...)
 	w.write("plain.yaml", configMap("moved"), anchor)
@@ -266,7 +287,8 @@ func TestNothingIsRolledBackToLostObjectsOrFromAFirstInstall(t *testing.T) {
 
 func TestBadContentIsRolledBackThoughItsSuccessorIsBrokenOrInvalid(t *testing.T) {
 	t.Parallel()
-	for name, successor := range map[string]string{"broken": "kind: [", "invalid": service("web", "ports: [{port: 99999}]")} {
+	successors := map[string]string{"broken": "kind: [", "invalid": service("web", "ports: [{port: 99999}]")}
+	for name, successor := range successors {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t).withPods()
 			w.write("app.yaml", workload("Deployment", "app", "works", ""))
@@ -307,7 +329,8 @@ func TestALostNodeIsNotTakenForIllHealth(t *testing.T) {
 	}
 	w.withPods()
 	tolerant := func(image string) string {
-		return strings.Replace(workload("DaemonSet", "agent", image, "updateStrategy: {rollingUpdate: {maxUnavailable: 2}},"), "spec: {containers", "spec: {tolerations: [{operator: Exists}], containers", 1)
+		agent := workload("DaemonSet", "agent", image, "updateStrategy: {rollingUpdate: {maxUnavailable: 2}},")
+		return strings.Replace(agent, "spec: {containers", "spec: {tolerations: [{operator: Exists}], containers", 1)
 	}
 	w.write("app.yaml", tolerant("works:1"))
 	d := w.run("--rollback-after=2s")
@@ -361,7 +384,9 @@ func TestABadCommitIsRolledBackThoughItLosesTheSetting(t *testing.T) {
 	w.present("ConfigMap/settings")
 
 	w.write("app.yaml", workload("Deployment", "app", "works:2", ""))
-	w.eventually("rollback ends with the next good content", func() bool { return w.sync(0).code == 0 && w.rollbackOf("app") == nil })
+	w.eventually("rollback ends with the next good content", func() bool {
+		return w.sync(0).code == 0 && w.rollbackOf("app") == nil
+	})
 	w.deleted("ConfigMap/settings")
 	equal(t, "the kept contents", len(w.keptSecrets()), 0)
 }
@@ -369,7 +394,11 @@ func TestABadCommitIsRolledBackThoughItLosesTheSetting(t *testing.T) {
 func TestNobodyRollsBackToAContentWhoseSecretIsGone(t *testing.T) {
 	w := newWorld(t).withPods()
 	for _, name := range []string{"one", "two"} {
-		w.write("app.yaml", secret(name), strings.Replace(workload("Deployment", "app", "works", ""), "configMap: {name: config}", "secret: {secretName: "+name+"}", 1))
+		app := workload("Deployment", "app", "works", "")
+		w.write("app.yaml",
+			secret(name),
+			strings.Replace(app, "configMap: {name: config}", "secret: {secretName: "+name+"}", 1),
+		)
 		w.syncUntilGood()
 	}
 	w.deleted("Secret/one")
@@ -431,7 +460,13 @@ func TestEachChangeIsNotifiedOnceAndADeadReceiverDelaysNothing(t *testing.T) {
 	w := newWorld(t).withPods()
 	r := &receiver{}
 	r.Front = testremote.Serve(t, r)
-	args := []string{quickTrial, "--notify-url-file", w.secretFile("http://" + r.Host + "/" + marked), "--notify-name", "prod"}
+	args := []string{
+		quickTrial,
+		"--notify-url-file",
+		w.secretFile("http://" + r.Host + "/" + marked),
+		"--notify-name",
+		"prod",
+	}
 	want := ""
 	awaitNews := func(news string) {
 		t.Helper()
@@ -440,7 +475,10 @@ func TestEachChangeIsNotifiedOnceAndADeadReceiverDelaysNothing(t *testing.T) {
 		equal(t, "what the receiver has had", r.told(), want)
 	}
 	w.write("app.yaml", workload("Deployment", "app", "works", ""))
-	w.write("data.yaml", anchor, claim("data, annotations: {channeld.io/ready-when: always, channeld.io/rollback-after: never}"))
+	w.write("data.yaml",
+		anchor,
+		claim("data, annotations: {channeld.io/ready-when: always, channeld.io/rollback-after: never}"),
+	)
 	d := w.runBriskly(args...)
 	w.awaitGood("app", 1)
 
@@ -448,9 +486,15 @@ func TestEachChangeIsNotifiedOnceAndADeadReceiverDelaysNothing(t *testing.T) {
 	awaitNews("app RolledBack")
 	w.write("data.yaml", configMap("anchor, annotations: {channeld.io/rollback-after: never}"))
 	awaitNews("data Held")
-	output{w: w, text: r.messages[0].Text}.has("`prod`", "addon `app` is RolledBack", "Run `channeld history app --channel $NS --state-namespace $NS-state`")
+	output{w: w, text: r.messages[0].Text}.has(
+		"`prod`",
+		"addon `app` is RolledBack",
+		"Run `channeld history app --channel $NS --state-namespace $NS-state`",
+	)
 
-	w.eventually("the record knows what was sent", func() bool { return strings.Contains(w.field(recordRef, ".data.state"), `"data/held"`) })
+	w.eventually("the record knows what was sent", func() bool {
+		return strings.Contains(w.field(recordRef, ".data.state"), `"data/held"`)
+	})
 	d.stop()
 	r.Set(testremote.Hanging)
 	d = w.runBriskly(args...)

@@ -46,7 +46,8 @@ func TestSoakOfCommitsAndDriftLeaksNothing(t *testing.T) {
 			documents, _ := configMaps(fmt.Sprintf("a%d-", addon), 10)
 			tree[fmt.Sprintf("addon%d/a.yaml", addon)] = strings.Join(documents, "---\n")
 		}
-		tree["hot.yaml"] = configMap("hot", fmt.Sprintf("data: {commit: c%d}", n)) + "---\n" + secret("hot", fmt.Sprintf("stringData: {a: %s%d}", marked, n))
+		tree["hot.yaml"] = configMap("hot", fmt.Sprintf("data: {commit: c%d}", n)) + "---\n" +
+			secret("hot", fmt.Sprintf("stringData: {a: %s%d}", marked, n))
 		git.publish(tree)
 		return kind + "/" + name
 	}
@@ -69,10 +70,16 @@ func TestSoakOfFetchingAndRenderingLeaksNothing(t *testing.T) {
 			watches, recipient := w.countWatches(), w.withKey()
 			p := start(w)
 			w.write("base/notes.txt", "The source is a folder of what is published.")
-			w.chart("clusters/prod/charts/app", "", drawnPassword, templated("ConfigMap", "hot", "data:", "  commit: {{ .Values.commit }}"))
+			w.chart("clusters/prod/charts/app", "",
+				drawnPassword,
+				templated("ConfigMap", "hot", "data:", "  commit: {{ .Values.commit }}"),
+			)
 			commit := func(n int) {
-				w.write("clusters/prod/kustomization.yaml", fmt.Sprintf("resources: [secret.yaml]\nhelmCharts: [{name: app, releaseName: app, valuesInline: {commit: '${LETTER}%d'}}]", n))
-				w.encrypt(recipient, "clusters/prod/secret.yaml", secret("hot", fmt.Sprintf("stringData: {a: %s%d}", marked, n)), onlyData...)
+				w.write("clusters/prod/kustomization.yaml", fmt.Sprintf(`resources: [secret.yaml]
+helmCharts: [{name: app, releaseName: app,
+  valuesInline: {commit: '${LETTER}%d'}}]`, n))
+				hot := secret("hot", fmt.Sprintf("stringData: {a: %s%d}", marked, n))
+				w.encrypt(recipient, "clusters/prod/secret.yaml", hot, onlyData...)
 				p.publish()
 			}
 			commit(0)
@@ -115,8 +122,9 @@ func (p *process) soak(short int, watches *atomic.Int64, commit func(n int)) {
 		metrics.keepsSecrets()
 		for name, value := range map[string]float64{
 			"goroutines": metrics.metric("go_goroutines"), "file descriptors": metrics.metric("process_open_fds"),
-			"heap target in MiB": metrics.metric("go_memstats_next_gc_bytes") / (1 << 20), "resident MiB": metrics.metric("process_resident_memory_bytes") / (1 << 20),
-			"API watches": float64(watches.Load()), "file watches": float64(p.fileWatches()),
+			"heap target in MiB": metrics.metric("go_memstats_next_gc_bytes") / (1 << 20),
+			"resident MiB":       metrics.metric("process_resident_memory_bytes") / (1 << 20),
+			"API watches":        float64(watches.Load()), "file watches": float64(p.fileWatches()),
 		} {
 			samples[name] = append(samples[name], value)
 		}

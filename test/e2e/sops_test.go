@@ -29,7 +29,8 @@ func (w *world) withKey() string {
 // encrypt writes a file of the source as the real sops encrypts it, by the file's ending.
 func (w *world) encrypt(recipient, file, text string, flags ...string) string {
 	w.Helper()
-	command := exec.Command(sops, slices.Concat([]string{"--config", os.DevNull, "encrypt", "--age", recipient, "--filename-override", file}, flags, []string{"/dev/stdin"})...)
+	args := []string{"--config", os.DevNull, "encrypt", "--age", recipient, "--filename-override", file}
+	command := exec.Command(sops, slices.Concat(args, flags, []string{"/dev/stdin"})...)
 	command.Stdin = strings.NewReader(w.expand(text))
 	ciphertext := w.execute(command).exits(0).stdout
 	writeFile(w, filepath.Join(w.dir, file), ciphertext)
@@ -49,8 +50,10 @@ func TestEncryptedFilesOfEveryFormAreDecrypted(t *testing.T) {
 	const password = marked + "${NOT_A_VARIABLE}$${"
 	writeAll := func() {
 		w.encrypt(key, "partly.yaml", templated("Secret", "${NAME}", "stringData:", "  a: "+password), onlyData...)
-		w.encrypt(key, "wholly.yaml", secret("wholly", "stringData: {a: "+marked+"}")+"---\n"+configMap("wholly", "data: {a: "+marked+"}"))
-		w.encrypt(key, "json.json", `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "json"}, "stringData": {"a": "`+marked+`"}}`, onlyData...)
+		w.encrypt(key, "wholly.yaml",
+			secret("wholly", "stringData: {a: "+marked+"}")+"---\n"+configMap("wholly", "data: {a: "+marked+"}"))
+		w.encrypt(key, "json.json", `{"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "json"},
+  "stringData": {"a": "`+marked+`"}}`, onlyData...)
 		w.encrypt(key, "built/base/app.env", "A="+password+"\n")
 		w.encrypt(key, "built/base/key.bin", marked+"\x00\xff")
 		w.encrypt(key, "built/base/app.ini", "[db]\npassword = "+marked+"\n")
@@ -59,14 +62,19 @@ func TestEncryptedFilesOfEveryFormAreDecrypted(t *testing.T) {
 	}
 	writeAll()
 	w.write("built/kustomization.yaml", "resources: [base]\ncomponents: [component]")
-	w.write("built/base/kustomization.yaml", "resources: [patched.yaml]\nsecretGenerator: [{name: generated, envs: [app.env], files: [bin=key.bin, ini=app.ini], options: {labels: {generated: 'yes'}}}]")
+	w.write("built/base/kustomization.yaml", `resources: [patched.yaml]
+secretGenerator: [{name: generated, envs: [app.env], files: [bin=key.bin, ini=app.ini],
+  options: {labels: {generated: 'yes'}}}]`)
 	w.write("built/base/patched.yaml", configMap("patched", "data: {shown: visible}"))
-	w.write("built/component/kustomization.yaml", "apiVersion: kustomize.config.k8s.io/v1alpha1\nkind: Component\npatches: [{path: patch.yaml}]")
+	w.write("built/component/kustomization.yaml", `apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches: [{path: patch.yaml}]`)
 	w.chart("app", "", templated("ConfigMap", "chart", "data:", "  a: {{ .Values.password | b64enc }}"))
 	windows := w.encrypt(key, "windows.yaml", secret("windows", "stringData: {a: "+marked+"}"), onlyData...)
 	writeFile(t, w.dir+"/windows.yaml", "\uFEFF"+strings.ReplaceAll(windows, "\n", "\r\n"))
 
-	w.channeld(0, "validate", w.dir, "-o", "yaml", "--var", "NAME=partly").has("shown: visible").lacks("channeld.io/sensitive: '*'")
+	w.channeld(0, "validate", w.dir, "-o", "yaml", "--var", "NAME=partly").has("shown: visible").
+		lacks("channeld.io/sensitive: '*'")
 	w.channeld(1, "diff", w.dir, "--var", "NAME=partly").has("shown: visible")
 	first := w.sync(0, "--var", "NAME=partly").lastLine()
 	w.wantSecret("partly", "a", password)
@@ -98,7 +106,12 @@ func TestAFileThatCannotBeDecryptedBreaksOnlyItsAddon(t *testing.T) {
 	edited := w.encrypt(key, "edited.yaml", secret("edited", "type: Opaque", "stringData: {a: other}"), onlyData...)
 	w.write("edited.yaml", strings.Replace(edited, "Opaque", "Changed", 1))
 	w.write("other.yaml", anchor)
-	w.sync(1).has("foreign.yaml: sops has no key for it: it is encrypted for "+stranger, "edited.yaml: it has been edited", "--ignore-mac", "1 created")
+	w.sync(1).has(
+		"foreign.yaml: sops has no key for it: it is encrypted for "+stranger,
+		"edited.yaml: it has been edited",
+		"--ignore-mac",
+		"1 created",
+	)
 	w.env = []string{"PATH=" + t.TempDir()}
 	w.sync(1).has("foreign.yaml: it is encrypted with SOPS, and the sops program is not in PATH")
 	w.wantSecret("foreign", "a", marked)
@@ -114,7 +127,8 @@ func TestAnEncryptedFileCannotSendTheVaultTokenElsewhere(t *testing.T) {
 	}))
 	defer server.Close()
 	ciphertext := w.encrypt(w.withKey(), "a.yaml", secret("a", "stringData: {a: b}"), onlyData...)
-	vault := "sops:\n    hc_vault: [{vault_address: '" + server.URL + "', engine_path: sops, key_name: a, created_at: '2020-01-01T00:00:00Z', enc: x}]\n"
+	vault := "sops:\n    hc_vault: [{vault_address: '" + server.URL + "', engine_path: sops, " +
+		"key_name: a, created_at: '2020-01-01T00:00:00Z', enc: x}]\n"
 	w.write("a.yaml", strings.Replace(ciphertext, "sops:\n", vault, 1))
 	w.withKey()
 	w.env = append(w.env, "VAULT_TOKEN=token")

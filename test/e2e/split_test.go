@@ -47,7 +47,8 @@ func TestTurningTheSplitOnOrOffDeletesAndRestartsNothing(t *testing.T) {
 	w.overlay("")
 	w.sync(0)
 	objects := func() (all []string) {
-		for _, object := range slices.Concat(w.list("Deployment", w.name, ""), w.list("Job", w.name, ""), w.list("ConfigMap", w.name, "channeld.io/addon")) {
+		workloads := slices.Concat(w.list("Deployment", w.name, ""), w.list("Job", w.name, ""))
+		for _, object := range append(workloads, w.list("ConfigMap", w.name, "channeld.io/addon")...) {
 			all = append(all, fmt.Sprint(object.GetUID(), object.Object["spec"], object.Object["data"]))
 		}
 		return all
@@ -88,10 +89,18 @@ func TestABrokenPartOfASplitOverlayBreaksNoOther(t *testing.T) {
 		breakIt      func(*world)
 		want, broken string
 	}{
-		"invalid YAML":      {func(w *world) { w.write("dns/dns.yaml", "a: b\n c: d") }, "dns/dns.yaml:2: invalid YAML", "dns"},
-		"a missing folder":  {func(w *world) { w.remove("dns") }, "no such file", "dns"},
-		"a missing chart":   {func(w *world) { w.remove("charts") }, "chart charts/greeter", "greeter"},
-		"an unset variable": {func(w *world) { w.write("dns/dns.yaml", deployment("dns", "", "hostname: '${UNSET}',")) }, "variable UNSET is not set", "dns"},
+		"invalid YAML": {
+			func(w *world) { w.write("dns/dns.yaml", "a: b\n c: d") },
+			"dns/dns.yaml:2: invalid YAML",
+			"dns",
+		},
+		"a missing folder": {func(w *world) { w.remove("dns") }, "no such file", "dns"},
+		"a missing chart":  {func(w *world) { w.remove("charts") }, "chart charts/greeter", "greeter"},
+		"an unset variable": {
+			func(w *world) { w.write("dns/dns.yaml", deployment("dns", "", "hostname: '${UNSET}',")) },
+			"variable UNSET is not set",
+			"dns",
+		},
 		"a file with no key": {func(w *world) {
 			key := w.withKey()
 			w.withKey()
@@ -104,7 +113,10 @@ func TestABrokenPartOfASplitOverlayBreaksNoOther(t *testing.T) {
 			w.overlay(splitOn)
 			w.sync(0, "--var", "A=b")
 			test.breakIt(w)
-			w.write("web/web.yaml", deployment("web", "minReadySeconds: 7,", ""), namedJob("once", "completions: 0, ttlSecondsAfterFinished: 1000,"))
+			w.write("web/web.yaml",
+				deployment("web", "minReadySeconds: 7,", ""),
+				namedJob("once", "completions: 0, ttlSecondsAfterFinished: 1000,"),
+			)
 			w.sync(1, "--var", "A=b").has(test.want, ": 1 updated").lacks("deleted", "created")
 			w.wantField("Deployment/web", ".spec.minReadySeconds", "7")
 			for _, addon := range w.status().Addons {

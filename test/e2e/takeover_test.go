@@ -15,7 +15,12 @@ func TestHooksForOtherOccasionsAreNeverCreated(t *testing.T) {
 	hook := func(annotation string) string {
 		return strings.Replace(job("", "wipe"), "name: a", "name: wipe, annotations: {"+annotation+"}", 1)
 	}
-	for _, annotation := range []string{"helm.sh/hook: pre-delete", "helm.sh/hook: 'post-delete,pre-rollback'", "argocd.argoproj.io/hook: PostDelete"} {
+	occasions := []string{
+		"helm.sh/hook: pre-delete",
+		"helm.sh/hook: 'post-delete,pre-rollback'",
+		"argocd.argoproj.io/hook: PostDelete",
+	}
+	for _, annotation := range occasions {
 		w.write("chart.yaml", anchor, hook(annotation), barePod("check, annotations: {helm.sh/hook: test}", ""))
 		w.sync(0).lacks("created: Job", "created: Pod")
 		w.deleted("Job/wipe", "Pod/check")
@@ -25,13 +30,19 @@ func TestHooksForOtherOccasionsAreNeverCreated(t *testing.T) {
 func TestMarkersOfFluxMeanWhatTheyDoThere(t *testing.T) {
 	w := newWorld(t)
 	const ssa = ", annotations: {kustomize.toolkit.fluxcd.io/ssa: "
-	w.apply("kustomize-controller", secret("token", "stringData: {token: changeme}"), configMap("paused", "data: {a: git}"))
+	w.apply("kustomize-controller",
+		secret("token", "stringData: {token: changeme}"),
+		configMap("paused", "data: {a: git}"),
+	)
 	w.patch("operator", "Secret/token", `{"stringData":{"token":"`+marked+`"}}`)
-	w.patch("kubectl-edit", "ConfigMap/paused", `{"metadata":{"annotations":{"kustomize.toolkit.fluxcd.io/reconcile":"disabled"}},"data":{"a":"by hand"}}`)
+	pause := `{"metadata":{"annotations":{"kustomize.toolkit.fluxcd.io/reconcile":"disabled"}},"data":{"a":"by hand"}}`
+	w.patch("kubectl-edit", "ConfigMap/paused", pause)
 	w.kubectl(configMap("settings", "data: {theirs: x}"), "apply", "-n", "$NS", "-f", "-")
 	filled := w.field("Secret/token", ".data.token")
 
-	w.write("app.yaml", secret("token"+ssa+"IfNotPresent}", "stringData: {token: changeme}"), configMap("elsewhere"+ssa+"Ignore}"),
+	w.write("app.yaml",
+		secret("token"+ssa+"IfNotPresent}", "stringData: {token: changeme}"),
+		configMap("elsewhere"+ssa+"Ignore}"),
 		configMap("settings"+ssa+"merge}", "data: {ours: x}"), configMap("paused", "data: {a: git}"))
 	w.sync(0)
 	d := w.run()
@@ -54,7 +65,8 @@ func TestCiphertextInAGeneratorIsNeverApplied(t *testing.T) {
 			w.apply("kustomize-controller", secret("db", "stringData: {password: "+marked+"}"))
 			before := w.field("Secret/db", ".metadata.resourceVersion")
 			w.write("db/db.env", source["db.env"])
-			w.write("db/kustomization.yaml", "secretGenerator: [{name: db, "+name+": [db.env], options: {disableNameSuffixHash: true}}]")
+			w.write("db/kustomization.yaml",
+				"secretGenerator: [{name: db, "+name+": [db.env], options: {disableNameSuffixHash: true}}]")
 			w.sync(1).has("db.env", "SOPS")
 			w.wantField("Secret/db", ".metadata.resourceVersion", before)
 		})
@@ -65,7 +77,10 @@ func TestAVariableThatFluxHasFilledIsNotOverwritten(t *testing.T) {
 	w := newWorld(t)
 	const byFlux = ", labels: {kustomize.toolkit.fluxcd.io/name: apps, kustomize.toolkit.fluxcd.io/namespace: flux-system}"
 	script := "data: {run: 'echo ${HOME}'}"
-	w.apply("kustomize-controller", configMap("site"+byFlux, "data: {host: www.example.com}"), configMap("script"+byFlux, script))
+	w.apply("kustomize-controller",
+		configMap("site"+byFlux, "data: {host: www.example.com}"),
+		configMap("script"+byFlux, script),
+	)
 	w.write("a.yaml", configMap("site", "data: {host: 'www.${DOMAIN}'}"), configMap("script", script))
 	w.sync(1).has("ConfigMap $NS/site", "DOMAIN", "adopted: ConfigMap $NS/script")
 	w.wantField("ConfigMap/site", ".data.host", "www.example.com")
@@ -95,7 +110,8 @@ func TestAJobThatAdmissionRewroteIsNotRunAgain(t *testing.T) {
 
 func TestAdviceForAClaimOrADefinitionKeepsTheData(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
-	w.apply("test", object("storage.k8s.io/v1", "StorageClass", "disk", "provisioner: test.io/disk", "allowVolumeExpansion: true"))
+	w.apply("test", object("storage.k8s.io/v1", "StorageClass", "disk", "provisioner: test.io/disk",
+		"allowVolumeExpansion: true"))
 	w.write("claim.yaml", strings.Replace(claim("data"), "spec: {", "spec: {storageClassName: disk, ", 1))
 	w.write("definition.yaml", widgets)
 	w.write("widget.yaml", widget("a, annotations: {channeld.io/prune: keep}"))

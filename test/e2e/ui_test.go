@@ -32,7 +32,8 @@ func (w *world) browser() browser {
 	if program == "" {
 		w.Skip("chromium is not installed")
 	}
-	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.WSURLReadTimeout(patience),
+	options := append(chromedp.DefaultExecAllocatorOptions[:],
+		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.WSURLReadTimeout(patience),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
 	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(w.Context()), options...)
 	w.Cleanup(stop)
@@ -106,7 +107,11 @@ func TestThePageShowsAFleetAndFollowsIt(t *testing.T) {
 	repository := testremote.NewRepository(t, staging.dir)
 	const hostile = "<img src=x onerror=alert(1)>"
 	staging.write("cni.yaml", configMap("cni"))
-	staging.write("dns.yaml", configMap("dns, annotations: {channeld.io/depends-on: cni}"), secret("key", "stringData: {a: "+marked+"}"), claim("data, annotations: {channeld.io/ready-when: always}"))
+	staging.write("dns.yaml",
+		configMap("dns, annotations: {channeld.io/depends-on: cni}"),
+		secret("key", "stringData: {a: "+marked+"}"),
+		claim("data, annotations: {channeld.io/ready-when: always}"),
+	)
 	staging.write("ingress.yaml", configMap("ingress, annotations: {channeld.io/depends-on: 'dns, cni'}"))
 	staging.write(hostile+".yaml", configMap("hostile"))
 	repository.Commit()
@@ -120,26 +125,34 @@ func TestThePageShowsAFleetAndFollowsIt(t *testing.T) {
 	c.addTroubled(staging)
 	server, address := c.ui()
 	b.do(chromedp.Navigate(address))
-	b.shows("4 clusters: 2 not all ready, 0 behind", hostile, "unreachable It has not answered", "forbidden You may not read", "✓ Ready")
+	b.shows("4 clusters: 2 not all ready, 0 behind", hostile,
+		"unreachable It has not answered", "forbidden You may not read", "✓ Ready")
 	equal(t, "the count of images", b.value("document.images.length"), "0")
 
 	// It follows a commit by itself, and the focus stays where it is.
 	b.tabTo("dns in staging")
-	staging.write("dns.yaml", configMap("dns, annotations: {channeld.io/depends-on: cni}"), secret("key", "stringData: {a: "+marked+"}"),
+	staging.write("dns.yaml",
+		configMap("dns, annotations: {channeld.io/depends-on: cni}"),
+		secret("key", "stringData: {a: "+marked+"}"),
 		workload("Deployment", "dns", "crashes", "progressDeadlineSeconds: 1,"))
 	repository.Commit()
 	b.shows("1 behind", "↓ behind", "✕ Degraded 1 held")
 	b.fits("fleet-narrow", 360)
 	b.fits("fleet", 1100)
 	b.do(chromedp.KeyEvent(kb.Enter))
-	b.shows("CrashLoopBackOff", "kubectl --context staging annotate --overwrite persistentvolumeclaim/data channeld.io/prune=allow -n $NS",
+	b.shows("CrashLoopBackOff",
+		"kubectl --context staging annotate --overwrite persistentvolumeclaim/data channeld.io/prune=allow -n $NS",
 		"Deployment $NS dns ✕ failed", "Secret $NS key ✓ healthy", "1 created: Deployment $NS/dns")
-	equal(t, "the drawing", b.value("[...document.querySelectorAll('svg .name')].map(n => n.textContent) + ' ' + document.querySelectorAll('.edge').length"), "cni,dns,ingress 3")
+	const names, edges = "[...document.querySelectorAll('svg .name')]", "document.querySelectorAll('.edge')"
+	drawing := b.value(names + ".map(n => n.textContent) + ' ' + " + edges + ".length")
+	equal(t, "the drawing", drawing, "cni,dns,ingress 3")
 	b.fits("addon-narrow", 360)
 	b.fits("addon", 1100)
 
 	b.do(chromedp.Navigate(address), chromedp.KeyEvent("/prod ingr"))
-	b.eventually("the filter is applied", func() bool { return b.value("document.querySelectorAll('td[data-addon]').length") == "1" })
+	b.eventually("the filter is applied", func() bool {
+		return b.value("document.querySelectorAll('td[data-addon]').length") == "1"
+	})
 	b.do(chromedp.Navigate(b.value("location.href")))
 	b.shows("eks:eu/prod", "ingress").lacks("staging", "cni")
 	b.do(chromedp.Navigate(address + "channel?context=arn:aws:eks:eu/prod&channel=" + staging.name))
@@ -163,7 +176,9 @@ func TestThePageOnlyReadsAndOnlyForThisMachine(t *testing.T) {
 		request.Host = host
 		return w.send(request)
 	}
-	w.eventually("the page tells of an empty cluster", func() bool { return strings.Contains(get("GET", "", "").text, "deploy channeld or run channeld sync") })
+	w.eventually("the page tells of an empty cluster", func() bool {
+		return strings.Contains(get("GET", "", "").text, "deploy channeld or run channeld sync")
+	})
 	get("GET", "", "rebound.example.com").exits(http.StatusMisdirectedRequest)
 	get("POST", "", "").exits(http.StatusMethodNotAllowed)
 	get("GET", "addon?context=other", "localhost").exits(http.StatusNotFound)

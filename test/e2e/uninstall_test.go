@@ -9,7 +9,11 @@ import (
 
 func TestUninstallRemovesAddonsByNameBySelectorAndAll(t *testing.T) {
 	w := newWorld(t)
-	w.write("channel.yaml", channelFile("name: a, manifest: a.yaml", "name: b, manifest: b.yaml, selector: {tier: extra}", "name: c, manifest: c.yaml"))
+	w.write("channel.yaml", channelFile(
+		"name: a, manifest: a.yaml",
+		"name: b, manifest: b.yaml, selector: {tier: extra}",
+		"name: c, manifest: c.yaml",
+	))
 	w.write("a.yaml", configMap("a"), deployment("a", "", ""))
 	w.write("b.yaml", configMap("b"))
 	w.write("c.yaml", configMap("c"), claim("c"))
@@ -53,7 +57,11 @@ func TestUninstallNamesWhatHangsAndCanStripAFinalizer(t *testing.T) {
 	w.write("b.yaml", configMap("other"+finalizer))
 	w.sync(0)
 	w.channeld(1, "uninstall", "a", "--wait", "--timeout", "1s").
-		has("timed out", "Widget $NS/a is being deleted and waits for finalizer test.io/cleanup", "held: ServiceAccount $NS/operator")
+		has(
+			"timed out",
+			"Widget $NS/a is being deleted and waits for finalizer test.io/cleanup",
+			"held: ServiceAccount $NS/operator",
+		)
 	w.channeld(0, "uninstall", "a", "--wait", "--remove-finalizer", "test.io/cleanup")
 	equal(t, "whether the definition is gone", w.get(widgetsRef) == nil, true)
 	w.wantField("ConfigMap/other", ".metadata.finalizers[0]", "test.io/cleanup")

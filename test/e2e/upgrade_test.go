@@ -31,7 +31,14 @@ func TestUpgradingARunningDaemonRewritesNothingAndLosesNoHold(t *testing.T) {
 	w := newWorld(t)
 	released := buildReleased(t)
 	many, manyRefs := configMaps("many", 20)
-	w.write("app.yaml", anchor, repairable, secret("a", "stringData: {a: "+marked+"}"), deployment("web", "replicas: 0,", ""), widgets, widget("a"))
+	w.write("app.yaml",
+		anchor,
+		repairable,
+		secret("a", "stringData: {a: "+marked+"}"),
+		deployment("web", "replicas: 0,", ""),
+		widgets,
+		widget("a"),
+	)
 	w.write("paused.yaml", configMap("paused", "data: {a: old}"))
 	w.write("disabled.yaml", configMap("disabled"))
 	w.write("data.yaml", claim("data"))

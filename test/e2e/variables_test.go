@@ -12,21 +12,32 @@ func TestVariablesGoIntoParsedValues(t *testing.T) {
 	w := newWorld(t)
 	w.write("kinds.yaml", widgets)
 	w.write("plain.yaml",
-		templated("ConfigMap", "text", "data:", "  zone: ${ZONE}", "  count: ${COUNT}", "  odd: ${ODD}", "  default: ${UNSET:=fallback}", `  script: 'echo $$ $${HOME} \n $1'`),
+		templated("ConfigMap", "text", "data:",
+			"  zone: ${ZONE}",
+			"  count: ${COUNT}",
+			"  odd: ${ODD}",
+			"  default: ${UNSET:=fallback}",
+			`  script: 'echo $$ $${HOME} \n $1'`),
 		deployment("web", `replicas: "${COUNT}",`, ""),
 		widget("a", "spec:", "  size: '${COUNT}'", "  colour: ${COUNT}"),
 		configMap("dashboard, annotations: {channeld.io/substitute: disabled}", "data: {query: '${datasource}'}"))
-	w.write("built/kustomization.yaml", "resources: [widget.yaml]\nsecretGenerator: [{name: generated, literals: ['url=https://${ZONE}/'], options: {disableNameSuffixHash: true}}]")
+	w.write("built/kustomization.yaml", `resources: [widget.yaml]
+secretGenerator: [{name: generated, literals: ['url=https://${ZONE}/'], options: {disableNameSuffixHash: true}}]`)
 	w.write("built/widget.yaml", widget("b", "spec:", "  size: ${COUNT}", `  colour: "${COUNT}"`))
-	w.write("literal/kustomization.yaml", "metadata: {annotations: {channeld.io/substitute: disabled}}\nconfigMapGenerator: [{name: script, literals: ['a=${HOME}'], options: {disableNameSuffixHash: true}}]")
-	w.chart("app", "", templated("ConfigMap", "chart", "data:", "  own: ${HOME}", "  value: {{ .Values.zone | quote }}", "  type: {{ kindOf .Values.count }}"))
+	w.write("literal/kustomization.yaml", `metadata: {annotations: {channeld.io/substitute: disabled}}
+configMapGenerator: [{name: script, literals: ['a=${HOME}'], options: {disableNameSuffixHash: true}}]`)
+	w.chart("app", "", templated("ConfigMap", "chart", "data:",
+		"  own: ${HOME}",
+		"  value: {{ .Values.zone | quote }}",
+		"  type: {{ kindOf .Values.count }}"))
 	w.write("app/values.yaml", "zone: ${ZONE}\ncount: ${COUNT}")
 	const odd = "*a: b\n  c: \"d\"\n"
 	flags := []string{"--var", "ZONE=004", "--var", "COUNT=3", "--var", "ODD=" + odd}
 
 	w.channeld(0, append([]string{"validate", w.dir}, flags...)...)
 	w.sync(0, flags...)
-	w.wantField("ConfigMap/text", ".data", `{"count":"3","default":"fallback","odd":"*a: b\n  c: \"d\"\n","script":"echo $$ ${HOME} \\n $1","zone":"004"}`)
+	w.wantField("ConfigMap/text", ".data", `{"count":"3","default":"fallback","odd":"*a: b\n  c: \"d\"\n",`+
+		`"script":"echo $$ ${HOME} \\n $1","zone":"004"}`)
 	w.wantField("Deployment/web", ".spec.replicas", "3")
 	w.wantField(widgetRef("a"), ".spec", `{"colour":"3","size":3}`)
 	w.wantField(widgetRef("b"), ".spec", `{"colour":"3","size":3}`)
@@ -37,7 +48,8 @@ func TestVariablesGoIntoParsedValues(t *testing.T) {
 	w.writesNothing(func() { w.sync(0, flags...) })
 
 	w.write("other.yaml", anchor)
-	w.sync(1, flags[2:]...).has("plain.yaml:6: variable ZONE is not set", "$${", "channeld.io/substitute: disabled", "created: ConfigMap $NS/anchor").lacks("deleted")
+	w.sync(1, flags[2:]...).has("plain.yaml:6: variable ZONE is not set", "$${", "channeld.io/substitute: disabled",
+		"created: ConfigMap $NS/anchor").lacks("deleted")
 	w.writesNothing(func() { w.sync(1).has("was last synced with --var COUNT=…", "--no-vars") })
 }
 
@@ -62,7 +74,8 @@ func TestADaemonFollowsWhereItsVariablesComeFrom(t *testing.T) {
 func TestVariablesAreReadFromTheSourceIfItDeclaresThem(t *testing.T) {
 	w := newWorld(t)
 	w.chart("charts/greeter", "", greeter)
-	w.write("kustomization.yaml", "resources: [settings.yaml, app.yaml]\nhelmCharts: [{name: greeter, releaseName: greeter, valuesInline: {word: '${WORD}'}}]")
+	w.write("kustomization.yaml", `resources: [settings.yaml, app.yaml]
+helmCharts: [{name: greeter, releaseName: greeter, valuesInline: {word: '${WORD}'}}]`)
 	w.write("app.yaml", configMap("app", "data: {word: '${WORD}'}"))
 	for _, word := range []string{"first", "second"} {
 		w.write("settings.yaml", configMap("settings", "data: {WORD: "+word+"}"))
@@ -83,7 +96,9 @@ func TestASensitiveValueIsMaskedWhereverItEndsUp(t *testing.T) {
 		`  found: {{ (lookup "v1" "Secret" .Release.Namespace "settings").data.TOKEN }}`))
 	w.write("app/values.yaml", "token: ${TOKEN}")
 	w.write("copy/secret.yaml", secret("copied", "stringData: {a: "+marked+"}"), configMap("copy", "data: {a: b}"))
-	w.write("copy/kustomization.yaml", "resources: [secret.yaml]\nreplacements: [{source: {kind: Secret, fieldPath: stringData.a}, targets: [{select: {kind: ConfigMap}, fieldPaths: [data.a]}]}]")
+	w.write("copy/kustomization.yaml", `resources: [secret.yaml]
+replacements: [{source: {kind: Secret, fieldPath: stringData.a},
+  targets: [{select: {kind: ConfigMap}, fieldPaths: [data.a]}]}]`)
 	from := []string{"--vars-from", "secret/$NS/settings"}
 	diff := func(code int) output { return w.channeld(code, append([]string{"diff", w.dir}, from...)...) }
 	sum := fmt.Sprintf("%x", sha256.Sum256([]byte(marked)))
@@ -98,7 +113,10 @@ func TestASensitiveValueIsMaskedWhereverItEndsUp(t *testing.T) {
 
 	w.write("plain.yaml", configMap("plain"), service("refused", "ports: [{port: 80, name: '${TOKEN}-'}]"))
 	w.chart("app", "", `{{ fail (printf "%s is wrong" .Values.token) }}`)
-	w.sync(1, from...).has("app/templates/all.yaml:1: this fails, in words that may quote a sensitive value", "spec.ports[0].name is invalid")
+	w.sync(1, from...).has(
+		"app/templates/all.yaml:1: this fails, in words that may quote a sensitive value",
+		"spec.ports[0].name is invalid",
+	)
 	w.events().has("Failed").keepsSecrets()
 	output{w: w, text: w.field(recordRef, "")}.keepsSecrets()
 }

@@ -95,7 +95,13 @@ func (w *world) command(program string, args ...string) *exec.Cmd {
 		args[i] = w.expand(args[i])
 	}
 	command := exec.Command(program, args...)
-	command.Env = slices.Concat(os.Environ(), []string{"KUBECONFIG=" + w.kubeconfig, "GORACE=halt_on_error=1 atexit_sleep_ms=0", "AWS_EC2_METADATA_DISABLED=true", "XDG_CACHE_HOME=" + w.cache}, w.env)
+	own := []string{
+		"KUBECONFIG=" + w.kubeconfig,
+		"GORACE=halt_on_error=1 atexit_sleep_ms=0",
+		"AWS_EC2_METADATA_DISABLED=true",
+		"XDG_CACHE_HOME=" + w.cache,
+	}
+	command.Env = slices.Concat(os.Environ(), own, w.env)
 	return command
 }
 
