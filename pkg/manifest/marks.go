@@ -28,6 +28,8 @@ const (
 	// ReplicasAnnotation the manifest's count of replicas when that was last settled.
 	FieldsAnnotation   = "channeld.io/fields"
 	ReplicasAnnotation = "channeld.io/replicas"
+	// CABundlesAnnotation holds digests of the caBundle values in the manifest that was last applied.
+	CABundlesAnnotation = "channeld.io/ca-bundles"
 
 	// SensitiveAnnotation lists the paths of the fields that hold sensitive values,
 	// or is AllFields. See [SensitivePaths].
@@ -43,7 +45,10 @@ const (
 // The keys of all marks.
 var (
 	MarkLabels      = []string{ChannelLabel, AddonLabel}
-	MarkAnnotations = []string{HashAnnotation, FileAnnotation, IDAnnotation, StateAnnotation, SharedAnnotation, FieldsAnnotation, ReplicasAnnotation, SensitiveAnnotation, ClaimsAnnotation}
+	MarkAnnotations = []string{
+		HashAnnotation, FileAnnotation, IDAnnotation, StateAnnotation, SharedAnnotation,
+		FieldsAnnotation, ReplicasAnnotation, CABundlesAnnotation, SensitiveAnnotation, ClaimsAnnotation,
+	}
 )
 
 // The annotations by which people instruct channeld.

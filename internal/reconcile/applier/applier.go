@@ -100,6 +100,7 @@ type attempt struct {
 	desired            *unstructured.Unstructured
 	declared, previous declaredFields
 	replicasRule       replicasRule
+	changedBundles     caBundles
 	// lastApplied is kubectl's last manifest of an object that is being adopted.
 	lastApplied map[string]any
 
@@ -155,7 +156,7 @@ func (a *attempt) run(ctx context.Context) (metav1.Object, error) {
 		case mended && a.dryRun && a.body == nil:
 			return nil, nil // the apply cannot be tried on what a dry run did not store
 		case mended:
-			whole, err = a.applyYielding(ctx)
+			whole, err = a.withoutRefusedNulls(ctx, a.applyYielding)
 		}
 	}
 	return whole, err

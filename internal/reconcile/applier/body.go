@@ -1,11 +1,13 @@
 package applier
 
 import (
+	"bytes"
 	"encoding/json"
 	"maps"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"channeld.io/channeld/internal/reconcile/applier/nulls"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -13,6 +15,28 @@ import (
 // notes on it which fields it has. An object that an earlier version applied gets
 // neither until its manifest changes: an upgrade rewrites nothing.
 func (a *attempt) prepareBody() {
+	a.prepareFields()
+	if a.CreateOnly || !bytes.Contains(a.Object.JSON(), []byte(`"caBundle":"`)) {
+		return
+	}
+	recorded := ""
+	if a.Live != nil {
+		recorded = a.Live.Annotations[manifest.CABundlesAnnotation]
+	}
+	if a.sameManifest() && recorded == "" {
+		return
+	}
+	a.desired = a.manifest()
+	bundles := caBundlesIn(a.desired.Object)
+	if len(bundles) > 0 {
+		a.desired.SetAnnotations(with(a.desired.GetAnnotations(), manifest.CABundlesAnnotation, bundles.String()))
+	}
+	if a.Live != nil && a.Live.Marks().Channel != "" && !a.sameManifest() {
+		a.changedBundles = bundles.changedSince(recorded)
+	}
+}
+
+func (a *attempt) prepareFields() {
 	if a.Live != nil && a.Live.Marks().Channel != "" {
 		a.previous = parseDeclared(a.Live.Annotations[manifest.FieldsAnnotation])
 	}
@@ -23,7 +47,7 @@ func (a *attempt) prepareBody() {
 	}
 	a.desired = a.Object.Unstructured()
 	if manifest.StageOf(kind) != manifest.StageCustom {
-		dropNulls(a.desired.Object, "", func(string) bool { return true })
+		nulls.DropAll(a.desired.Object)
 	}
 	if kind == manifest.Job {
 		defaultJobLabels(a.desired)

@@ -51,19 +51,27 @@ func itemStep(item map[string]any) string {
 	return "[]"
 }
 
-// walk visits each field and each item of a list of objects, parents first.
+// walk visits the digest of each field, and of each item of a list of objects, parents first.
 func walk(node any, at fieldDigest, visit func(fieldDigest)) {
+	walkValues(node, at, func(at fieldDigest, _ any) { visit(at) })
+}
+
+// walkValues is like walk, and also passes the value of each field or item.
+func walkValues(node any, at fieldDigest, visit func(fieldDigest, any)) {
+	descend := func(step string, value any) {
+		below := at.child(step)
+		visit(below, value)
+		walkValues(value, below, visit)
+	}
 	switch node := node.(type) {
 	case map[string]any:
 		for name, value := range node {
-			visit(at.child(name))
-			walk(value, at.child(name), visit)
+			descend(name, value)
 		}
 	case []any:
 		for _, item := range node {
 			if fields, isObject := item.(map[string]any); isObject {
-				visit(at.child(itemStep(fields)))
-				walk(fields, at.child(itemStep(fields)), visit)
+				descend(itemStep(fields), item)
 			}
 		}
 	}

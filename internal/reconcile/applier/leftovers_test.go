@@ -65,11 +65,3 @@ func TestTheStoredDigestsOfFieldsNeverChange(t *testing.T) {
 		}
 	}
 }
-
-func TestOnlyTheNamedNullsAreDropped(t *testing.T) {
-	object := decode(t, "spec: {kept: null, ports: [{name: null, port: 1}]}")
-	dropNulls(object, "", func(path string) bool { return path == "spec.ports.name" })
-	if diff := cmp.Diff(decode(t, "spec: {kept: null, ports: [{port: 1}]}"), object); diff != "" {
-		t.Error(diff)
-	}
-}

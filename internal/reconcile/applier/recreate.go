@@ -31,8 +31,10 @@ func (a *attempt) recreate(ctx context.Context, refusal error) (bool, error) {
 	}
 	objects := a.client.Objects(a.Resource, a.Object.Namespace)
 	// A dry-run create answers 409 only after the object has passed validation and admission.
-	_, err := objects.Create(ctx, a.manifest(), metav1.CreateOptions{
-		DryRun: []string{metav1.DryRunAll}, FieldManager: cluster.FieldManager, FieldValidation: metav1.FieldValidationStrict,
+	_, err := a.withoutRefusedNulls(ctx, func(ctx context.Context) (metav1.Object, error) {
+		return objects.Create(ctx, a.manifest(), metav1.CreateOptions{
+			DryRun: []string{metav1.DryRunAll}, FieldManager: cluster.FieldManager, FieldValidation: metav1.FieldValidationStrict,
+		})
 	})
 	if apierrors.IsInvalid(err) {
 		return false, err // the manifest's own faults say more than those of the merge

@@ -109,7 +109,7 @@ func (a *attempt) belongsToControllers(desired *unstructured.Unstructured, field
 	case kind == manifest.ClusterRole && len(field) == 1 && name == "rules":
 		return desired.Object["aggregationRule"] != nil
 	}
-	return name == "caBundle" && cluster.FieldName(field[0]) != "data"
+	return name == "caBundle" && cluster.FieldName(field[0]) != "data" && !a.changedBundles.include(desired.Object, field)
 }
 
 func isController(manager string) bool {

@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/openapi"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
+	"channeld.io/channeld/internal/reconcile/applier/nulls"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -48,7 +49,11 @@ func (c *Checker) Check(object *manifest.Object) error {
 	} else if converter == nil {
 		return nil
 	}
-	_, err = converter.ObjectToTyped(object.Unstructured())
+	fields := object.Unstructured()
+	_, err = converter.ObjectToTyped(fields)
+	for nulls.DropRefused(fields.Object, err) {
+		_, err = converter.ObjectToTyped(fields)
+	}
 	// An aggregated API may publish no schema for a kind.
 	if err == nil || strings.HasPrefix(err.Error(), "no corresponding type") {
 		return nil
