@@ -6,11 +6,13 @@
 package manifest
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
 	"fmt"
 	"maps"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -63,6 +65,17 @@ type Definition struct {
 	Storage string
 }
 
+// DroppedVersion returns the first of the stored versions that the definition no longer has. The API server
+// refuses such a definition, because it could not read the objects any more. A nil Definition drops nothing.
+func (d *Definition) DroppedVersion(stored ...string) (version string, dropped bool) {
+	for _, version := range stored {
+		if d != nil && !slices.Contains(d.Versions, version) {
+			return version, true
+		}
+	}
+	return "", false
+}
+
 // Position is a place in a source. Line counts from 1 and is 0 when unknown.
 type Position struct {
 	File string
@@ -98,6 +111,10 @@ func (o *Object) JSON() []byte {
 	head[len(head)-1] = ','
 	return append(head, o.body[1:]...)
 }
+
+// Mentions reports whether the JSON of the object, apart from its metadata, contains a text.
+// It is a quick way to tell that an object lacks a field.
+func (o *Object) Mentions(text string) bool { return bytes.Contains(o.body, []byte(text)) }
 
 // Annotated returns a copy of the object with one more annotation.
 func (o *Object) Annotated(key, value string) *Object {

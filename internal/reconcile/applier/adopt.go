@@ -13,15 +13,16 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// prepareAdoption looks at an object that is about to get channeld's marks for the
-// first time, and decides whether it is shared. The mark that says so goes in the
-// same write as the others, so no crash can leave a shared object looking like ours.
+// prepareAdoption reads an object that is about to get channeld's marks for the first time, and decides whether
+// the object is shared. The mark for a shared object goes in the same write as the other marks, so that no
+// crash can leave a shared object that looks like channeld's own.
 func (a *attempt) prepareAdoption(ctx context.Context, dryRuns bool) (before *unstructured.Unstructured, err error) {
-	before, err = a.get(ctx)
+	before, err = a.target.get(ctx)
 	if err != nil {
 		return nil, err
 	}
-	_ = json.Unmarshal([]byte(before.GetAnnotations()[manifest.LastAppliedAnnotation]), &a.lastApplied) // most have none
+	// The error is ignored, because most objects lack this annotation.
+	_ = json.Unmarshal([]byte(before.GetAnnotations()[manifest.LastAppliedAnnotation]), &a.lastApplied)
 	if !a.CreateOnly {
 		if err := checkVariables(a.Object, before, a.Live.Object); err != nil {
 			return nil, err
@@ -33,7 +34,7 @@ func (a *attempt) prepareAdoption(ctx context.Context, dryRuns bool) (before *un
 	entries := before.GetManagedFields()
 	if dryRuns && !a.CreateOnly && pruner.HasOtherManagers(a.Live.Object) {
 		trial := a.trial()
-		trial.prepareBody()
+		trial.prepare()
 		applied, err := trial.run(ctx)
 		if err != nil {
 			return nil, err
@@ -51,7 +52,7 @@ func (a *attempt) prepareAdoption(ctx context.Context, dryRuns bool) (before *un
 	return before, nil
 }
 
-// changedByAdoption names the fields that differ, besides the marks of ownership.
+// changedByAdoption names the fields that an adoption has changed, apart from the marks of ownership.
 func (a *attempt) changedByAdoption(before *unstructured.Unstructured, applied metav1.Object) []string {
 	after, isWhole := applied.(*unstructured.Unstructured)
 	if before == nil || !isWhole {
@@ -71,7 +72,7 @@ func (a *attempt) changedByAdoption(before *unstructured.Unstructured, applied m
 	return diff.Fields(unclaimed(before), unclaimed(after))
 }
 
-// leavesOthersFields reports whether the fields of earlier appliers stay theirs.
+// leavesOthersFields reports whether earlier appliers keep the fields that they own.
 func (a *attempt) leavesOthersFields() bool {
 	return a.Object.Annotations[manifest.SharedAnnotation] != "" || a.Object.Bears(manifest.MergeMarkers)
 }

@@ -1,9 +1,11 @@
 package applier
 
 import (
-	"bytes"
+	"context"
 	"encoding/json"
 	"maps"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -11,82 +13,128 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// prepareBody makes the manifest into what kubectl would have created from it, and
-// notes on it which fields it has. An object that an earlier version applied gets
-// neither until its manifest changes: an upgrade rewrites nothing.
-func (a *attempt) prepareBody() {
-	a.prepareFields()
-	if a.CreateOnly || !bytes.Contains(a.Object.JSON(), []byte(`"caBundle":"`)) {
-		return
-	}
-	recorded := ""
-	if a.Live != nil {
-		recorded = a.Live.Annotations[manifest.CABundlesAnnotation]
-	}
-	if a.sameManifest() && recorded == "" {
-		return
-	}
-	a.desired = a.manifest()
-	bundles := caBundlesIn(a.desired.Object)
-	if len(bundles) > 0 {
-		a.desired.SetAnnotations(with(a.desired.GetAnnotations(), manifest.CABundlesAnnotation, bundles.String()))
-	}
-	if a.Live != nil && a.Live.Marks().Channel != "" && !a.sameManifest() {
-		a.changedBundles = bundles.changedSince(recorded)
-	}
+// body is what an apply sends: the manifest as kubectl would have created it, with annotations that describe
+// the manifest to the next apply.
+//
+// If an older version of channeld has applied the same manifest, the manifest is sent as it is, so that an
+// upgrade rewrites no object.
+type body struct {
+	object *manifest.Object
+	// edited is sent in place of object. It is nil while there is no edit, which saves decoding the object.
+	edited *unstructured.Unstructured
+	// rewritten, if set, is sent in place of both. See acceptRewrites.
+	rewritten []byte
+
+	// unchanged is set if the live object was last applied from this same manifest.
+	unchanged bool
+	// declared are the fields of this manifest, and previous are the fields of the last one.
+	declared, previous declaredFields
+	// changedBundles are the caBundle values that differ from the last manifest.
+	changedBundles caBundles
 }
 
-func (a *attempt) prepareFields() {
-	if a.Live != nil && a.Live.Marks().Channel != "" {
-		a.previous = parseDeclared(a.Live.Annotations[manifest.FieldsAnnotation])
+func newBody(request Request) body {
+	b := body{object: request.Object}
+	// recorded holds the annotations that the last apply has left.
+	var recorded map[string]string
+	if request.Live != nil {
+		marks := request.Live.Marks()
+		b.unchanged = marks.Hash == b.object.Annotations[manifest.HashAnnotation]
+		if marks.Channel != "" {
+			recorded = request.Live.Annotations
+		}
 	}
-	kind := a.Object.GroupKind()
-	// A definition is large, and what matters of it is one field to the server.
-	if kind == manifest.CRD || a.sameManifest() && a.previous == nil {
-		return
+	b.previous = parseDeclared(recorded[manifest.FieldsAnnotation])
+	// A CRD is sent as it is. It is large, and the server treats its versions as a single field.
+	if b.object.GroupKind() != manifest.CRD && (!b.unchanged || b.previous != nil) {
+		b.normalize()
+		if !request.CreateOnly {
+			b.recordFields()
+		}
 	}
-	a.desired = a.Object.Unstructured()
+	if !request.CreateOnly {
+		b.recordCABundles(recorded)
+	}
+	return b
+}
+
+func (b *body) normalize() {
+	b.edited = b.object.Unstructured()
+	kind := b.object.GroupKind()
 	if manifest.StageOf(kind) != manifest.StageCustom {
-		nulls.DropAll(a.desired.Object)
+		nulls.DropAll(b.edited.Object)
 	}
 	if kind == manifest.Job {
-		defaultJobLabels(a.desired)
+		defaultJobLabels(b.edited)
 	}
-	if a.CreateOnly {
+}
+
+func (b *body) recordFields() {
+	b.declared = declaredIn(withoutIdentity(b.edited))
+	if len(b.declared) > maxDeclared {
 		return
 	}
-	a.declared = declaredIn(withoutIdentity(a.desired))
-	if len(a.declared) > maxDeclared {
+	b.annotate(manifest.FieldsAnnotation, b.declared.String())
+	if count, found := replicasOf(b.edited); found {
+		b.annotate(manifest.ReplicasAnnotation, count)
+	}
+}
+
+// recordCABundles takes the annotations of the last apply, or nil if channeld has never applied the object.
+func (b *body) recordCABundles(recorded map[string]string) {
+	previous := recorded[manifest.CABundlesAnnotation]
+	if b.unchanged && previous == "" || !b.object.Mentions(`"caBundle":"`) {
 		return
 	}
-	a.desired.SetAnnotations(with(a.desired.GetAnnotations(), manifest.FieldsAnnotation, a.declared.String()))
-	if count, found := replicasOf(a.desired); found {
-		a.desired.SetAnnotations(with(a.desired.GetAnnotations(), manifest.ReplicasAnnotation, count))
+	bundles := caBundlesIn(b.decoded().Object)
+	if len(bundles) > 0 {
+		b.annotate(manifest.CABundlesAnnotation, bundles.String())
+	}
+	if recorded != nil && !b.unchanged {
+		b.changedBundles = bundles.changedSince(previous)
 	}
 }
 
-func (a *attempt) sameManifest() bool {
-	return a.Live != nil && a.Live.Marks().Hash == a.Object.Annotations[manifest.HashAnnotation]
-}
-
-// manifest returns what is to be applied, before any yields. The caller may change it.
-func (a *attempt) manifest() *unstructured.Unstructured {
-	if a.desired == nil {
-		return a.Object.Unstructured()
+func (b *body) annotate(key, value string) {
+	if b.edited == nil {
+		b.edited = b.object.Unstructured()
 	}
-	return a.desired.DeepCopy()
+	annotations := b.edited.GetAnnotations()
+	annotations[key] = value
+	b.edited.SetAnnotations(annotations)
 }
 
-func (a *attempt) manifestJSON() ([]byte, error) {
-	if a.desired == nil {
-		return a.Object.JSON(), nil
+// decoded returns a copy of the body, which the caller may change.
+func (b *body) decoded() *unstructured.Unstructured {
+	if b.edited == nil {
+		return b.object.Unstructured()
 	}
-	return json.Marshal(a.desired.Object)
+	return b.edited.DeepCopy()
 }
 
-func with(entries map[string]string, key, value string) map[string]string {
-	entries[key] = value
-	return entries
+func (b *body) encoded() ([]byte, error) {
+	if b.edited == nil {
+		return b.object.JSON(), nil
+	}
+	return json.Marshal(b.edited.Object)
+}
+
+// sendWithoutRefusedNulls calls send until the server refuses no more nulls, and drops those nulls in between.
+// The schema of a custom resource may keep some nulls, and only the server's refusal tells which ones it does not.
+func (b *body) sendWithoutRefusedNulls(
+	ctx context.Context, send func(context.Context) (metav1.Object, error),
+) (metav1.Object, error) {
+	for {
+		stored, err := send(ctx)
+		if err == nil {
+			return stored, nil
+		}
+		cleaned := b.decoded()
+		if !nulls.DropRefused(cleaned.Object, err) {
+			return stored, err
+		}
+		b.edited = cleaned
+	}
 }
 
 // withoutIdentity leaves out the fields that every manifest has.
@@ -109,7 +157,8 @@ func withoutKeys(node any, keys ...string) map[string]any {
 	return fields
 }
 
-// defaultJobLabels gives a Job with no labels its template's. The server would, but for our marks.
+// defaultJobLabels copies the labels of a Job's template to a Job that has none. The server would do so itself, but
+// it sees channeld's marks as labels.
 func defaultJobLabels(job *unstructured.Unstructured) {
 	labels := job.GetLabels()
 	if len(labels) == len(manifest.MarkLabels) {

@@ -4,13 +4,12 @@ import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// patchMarks brings the marks of a create-only object up to date. It is no apply,
-// which would remove the content that we own and do not send.
+// patchMarks updates the marks of a create-only object. It sends a merge patch, because an apply would remove the
+// content that channeld owns and does not send.
 func (a *attempt) patchMarks(ctx context.Context) (metav1.Object, error) {
 	patch := a.releaseClaims()
 	patch.UID = a.Live.UID
@@ -24,12 +23,13 @@ func (a *attempt) patchMarks(ctx context.Context) (metav1.Object, error) {
 			patch.Annotations[key] = nil
 		}
 	}
-	// A value that somebody put on the live object is theirs, and stays.
+	// Remove channeld.io/prune only if the last manifest has set it. A value that somebody has put on the live
+	// object stays.
 	if value := a.Object.Annotations[manifest.PruneAnnotation]; value != "" {
 		patch.Annotations[manifest.PruneAnnotation] = &value
 	} else if a.Live.Annotations[manifest.HashAnnotation] == manifest.CreateOnlyHash(a.Live.Annotations) {
 		patch.Annotations[manifest.PruneAnnotation] = nil
 		patch.ResourceVersion = a.Live.ResourceVersion
 	}
-	return a.patch(ctx, types.MergePatchType, patch.JSON(), metav1.PatchOptions{})
+	return a.target.patchMetadata(ctx, patch)
 }

@@ -14,15 +14,18 @@ import (
 )
 
 const (
-	// maxDeclared bounds the annotation. A larger manifest goes by managedFields alone.
+	// maxDeclared limits the size of the annotation. For a manifest with more fields, only managedFields tell which
+	// fields were declared.
 	maxDeclared = 2000
 	digestSize  = 3
 )
 
-// declaredFields is which fields a manifest has, as digests of their paths. It is
-// kept on the object, as kubectl keeps its last manifest, because managedFields
-// forget a field of ours once somebody else changes it, and all in a restore. It
-// holds no values, and needs no schema. Clusters store it: it must not change.
+// declaredFields is the set of fields that a manifest has, as digests of their paths. It holds no values and needs
+// no schema.
+//
+// channeld keeps the set in an annotation, much as kubectl keeps its last manifest. managedFields are not enough:
+// they forget that a field was channeld's when somebody else changes it, and a restore from a backup resets them.
+// Clusters store this format, so it must not change.
 type declaredFields sets.Set[[digestSize]byte]
 
 // fieldDigest identifies a field by the steps that lead to it.
@@ -97,7 +100,8 @@ func (f declaredFields) hasMoreThan(next declaredFields) bool {
 
 func (f declaredFields) String() string {
 	var packed []byte
-	for _, digest := range slices.SortedFunc(maps.Keys(f), func(a, b [digestSize]byte) int { return slices.Compare(a[:], b[:]) }) {
+	byBytes := func(a, b [digestSize]byte) int { return slices.Compare(a[:], b[:]) }
+	for _, digest := range slices.SortedFunc(maps.Keys(f), byBytes) {
 		packed = append(packed, digest[:]...)
 	}
 	return base64.StdEncoding.EncodeToString(packed)
@@ -116,8 +120,8 @@ func parseDeclared(annotation string) declaredFields {
 	return declared
 }
 
-// digestsAlong returns the digest of each prefix of a field of an object, as far as
-// that has items which are objects.
+// digestsAlong returns the digest of each step on the way to a field of an object. It stops at a list item that is
+// not an object, because such items have no digests.
 func digestsAlong(node any, field fieldpath.Path) (digests []fieldDigest) {
 	var at fieldDigest
 	for _, element := range field {

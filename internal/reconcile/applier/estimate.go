@@ -3,7 +3,6 @@ package applier
 import (
 	"context"
 	"errors"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,9 +14,10 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// prepareEstimate finds out for an existing object what can be, with no write and no dry run.
+// prepareEstimate runs the checks on an existing object that need neither a write nor a dry run.
 func (a *attempt) prepareEstimate(ctx context.Context, current *unstructured.Unstructured) error {
-	if err := checkStoredVersions(a.Object, current); err != nil && a.Object.Annotations[manifest.RecreateAnnotation] != "true" {
+	mayRecreate := a.Object.Annotations[manifest.RecreateAnnotation] == "true"
+	if err := checkStoredVersions(a.Object, current); err != nil && !mayRecreate {
 		return err
 	}
 	return errors.Join(a.decideReplicas(ctx), a.arrangeOwnership(ctx))
@@ -25,29 +25,30 @@ func (a *attempt) prepareEstimate(ctx context.Context, current *unstructured.Uns
 
 // estimate works out the result of an apply without the server.
 func (a *attempt) estimate(before *unstructured.Unstructured) *unstructured.Unstructured {
-	desired := a.manifest()
+	desired := a.body.decoded()
 	if before == nil {
 		return desired
 	}
 	after := before.DeepCopy()
 	if a.CreateOnly {
 		if value := a.Object.Annotations[manifest.PruneAnnotation]; value != "" {
-			_ = unstructured.SetNestedField(after.Object, value, "metadata", "annotations", manifest.PruneAnnotation) // metadata is a map
+			// This cannot fail, because metadata is a map.
+			_ = unstructured.SetNestedField(after.Object, value, "metadata", "annotations", manifest.PruneAnnotation)
 		}
 		return after
 	}
-	a.yield(desired, before.GetManagedFields())
+	a.yields.removeFrom(desired, before.GetManagedFields())
 	after.SetManagedFields(withoutStickyDefaults(after.GetManagedFields(), a.lastApplied))
 	drop(after, desired, func(entry metav1.ManagedFieldsEntry) bool {
-		return cluster.IsOurs(entry) || a.foldsAppliers() && isReplaced(entry)
+		return cluster.IsOurs(entry) || a.takesOverFields() && isReplaced(entry)
 	})
 	overlay(after.Object, desired.Object)
-	a.removeDropped(after)
+	a.removal.applyTo(after)
 	return after
 }
 
-// overlay lays desired over current. The items of a list are paired by name, or
-// else by place, so that their defaults do not show as changes.
+// overlay merges desired into current. It pairs the items of a list by name, or else by position, so that the
+// defaults of an item do not show as changes.
 func overlay(current, desired any) any {
 	switch desired := desired.(type) {
 	case nil:
@@ -65,9 +66,9 @@ func overlay(current, desired any) any {
 		items, _ := current.([]any)
 		for i, item := range desired {
 			name := untyped.Name(item)
-			if at := slices.IndexFunc(items, func(other any) bool { return name != "" && untyped.Name(other) == name }); at >= 0 {
+			if at := indexOfName(items, name); name != "" && at >= 0 {
 				desired[i] = overlay(items[at], item)
-			} else if name == "" && len(items) == len(desired) && holds(items[i], item) {
+			} else if name == "" && len(items) == len(desired) && contains(items[i], item) {
 				desired[i] = items[i]
 			}
 		}
@@ -75,7 +76,8 @@ func overlay(current, desired any) any {
 	return desired
 }
 
-// holds reports whether laying desired over current would change nothing.
-func holds(current, desired any) bool {
-	return equality.Semantic.DeepEqual(current, overlay(runtime.DeepCopyJSONValue(current), runtime.DeepCopyJSONValue(desired)))
+// contains reports whether merging desired into current would change nothing.
+func contains(current, desired any) bool {
+	merged := overlay(runtime.DeepCopyJSONValue(current), runtime.DeepCopyJSONValue(desired))
+	return equality.Semantic.DeepEqual(current, merged)
 }

@@ -7,20 +7,30 @@ import (
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
+	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// isListKey reports whether the field is what identifies its item in a list.
+// lastName returns the name of the last step of a path, or "" if that step is a list item.
+func lastName(field fieldpath.Path) string { return cluster.FieldName(field[len(field)-1]) }
+
+// indexOfName returns the position of the list item that has a name, or -1.
+func indexOfName(items []any, name string) int {
+	return slices.IndexFunc(items, func(item any) bool { return untyped.Name(item) == name })
+}
+
+// isListKey reports whether the field identifies its item in a list, as the name of a container does.
 func isListKey(field fieldpath.Path) bool {
 	if len(field) < 2 || field[len(field)-2].Key == nil {
 		return false
 	}
-	return slices.ContainsFunc(*field[len(field)-2].Key, func(key value.Field) bool { return key.Name == cluster.FieldName(field[len(field)-1]) })
+	keys := *field[len(field)-2].Key
+	return slices.ContainsFunc(keys, func(key value.Field) bool { return key.Name == lastName(field) })
 }
 
-// overlaps reports whether the field lies under the path or, being a list or a
-// map that the server treats as one value, holds it.
+// overlaps reports whether the field is at or below the path, or contains the path. A field contains a path if it
+// is a list or a map that the server treats as one value.
 func overlaps(path manifest.Path, field fieldpath.Path) bool {
 	for i := range min(len(path), len(field)) {
 		step, element := path[i], field[i]
@@ -58,11 +68,12 @@ func remove(node any, field fieldpath.Path) any {
 	return node
 }
 
-// indexOfItem prefers an item that has all the keys to one that lacks some.
+// indexOfItem returns the position of the item that a path element selects, or -1. An item that has all the keys of
+// the element comes before an item that lacks some.
 func indexOfItem(items []any, element fieldpath.PathElement) int {
 	exact := slices.IndexFunc(items, func(item any) bool {
-		fields, _ := item.(map[string]any)
-		lacksKey := element.Key != nil && slices.ContainsFunc(*element.Key, func(key value.Field) bool { return fields[key.Name] == nil })
+		isMissing := func(key value.Field) bool { return untyped.Map(item)[key.Name] == nil }
+		lacksKey := element.Key != nil && slices.ContainsFunc(*element.Key, isMissing)
 		return !lacksKey && isItem(item, element)
 	})
 	if exact >= 0 {
@@ -76,7 +87,7 @@ func isItem(item any, element fieldpath.PathElement) bool {
 		return value.Equals(*element.Value, value.NewValueInterface(item))
 	}
 	fields, isMap := item.(map[string]any)
-	// A key that the item lacks, such as a port's protocol, has its default.
+	// If the item lacks a key, such as the protocol of a port, the server has filled in a default.
 	return isMap && element.Key != nil && !slices.ContainsFunc(*element.Key, func(key value.Field) bool {
 		return fields[key.Name] != nil && !value.Equals(key.Value, value.NewValueInterface(fields[key.Name]))
 	})

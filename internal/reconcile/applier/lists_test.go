@@ -49,10 +49,20 @@ func TestAnObstacleIsClearedInTheItemThatTheManifestMeans(t *testing.T) {
 			desired: "ports: [{name: web, port: 8080}]",
 			want:    "ports: [{name: web, port: 8080}]",
 		},
-		"a list that the manifest lacks":  {"ports[0]", "ports: [{port: 80}]", "{}", "ports: [{port: 80}]"},
-		"an item that the manifest lacks": {"env[1].value", "env: [{name: a}, {name: b, value: c}]", "env: [{name: a}]", "env: [{name: a}, {name: b, value: c}]"},
-		"items with no name":              {"rules[0].host", "rules: [{host: a}]", "rules: [{path: b}]", "rules: [{host: a}]"},
-		"an index that is no number":      {"env[a].value", "env: [{name: a, value: b}]", "env: [{name: a}]", "env: [{name: a, value: b}]"},
+		"a list that the manifest lacks": {"ports[0]", "ports: [{port: 80}]", "{}", "ports: [{port: 80}]"},
+		"an item that the manifest lacks": {
+			field:   "env[1].value",
+			current: "env: [{name: a}, {name: b, value: c}]",
+			desired: "env: [{name: a}]",
+			want:    "env: [{name: a}, {name: b, value: c}]",
+		},
+		"items with no name": {"rules[0].host", "rules: [{host: a}]", "rules: [{path: b}]", "rules: [{host: a}]"},
+		"an index that is no number": {
+			field:   "env[a].value",
+			current: "env: [{name: a, value: b}]",
+			desired: "env: [{name: a}]",
+			want:    "env: [{name: a, value: b}]",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := align(decode(t, test.current), decode(t, test.desired), stepSyntax.FindAllString(test.field, -1), 0)
@@ -72,9 +82,18 @@ func TestAManagedFieldIsFoundInAManifestsList(t *testing.T) {
 		field fieldpath.Path
 		rest  string
 	}{
-		"by its keys":         {fieldpath.MakePathOrDie("ports", port(53, "UDP")), "{ports: [{port: 53, name: tcp}], finalizers: [a, b]}"},
-		"by a key's default":  {fieldpath.MakePathOrDie("ports", port(53, "TCP"), "name"), "{ports: [{port: 53, protocol: UDP, name: udp}, {port: 53}], finalizers: [a, b]}"},
-		"by its value":        {fieldpath.MakePathOrDie("finalizers", value.NewValueInterface("a")), "{ports: [{port: 53, protocol: UDP, name: udp}, {port: 53, name: tcp}], finalizers: [b]}"},
+		"by its keys": {
+			fieldpath.MakePathOrDie("ports", port(53, "UDP")),
+			"{ports: [{port: 53, name: tcp}], finalizers: [a, b]}",
+		},
+		"by a key's default": {
+			fieldpath.MakePathOrDie("ports", port(53, "TCP"), "name"),
+			"{ports: [{port: 53, protocol: UDP, name: udp}, {port: 53}], finalizers: [a, b]}",
+		},
+		"by its value": {
+			fieldpath.MakePathOrDie("finalizers", value.NewValueInterface("a")),
+			"{ports: [{port: 53, protocol: UDP, name: udp}, {port: 53, name: tcp}], finalizers: [b]}",
+		},
 		"no such item":        {fieldpath.MakePathOrDie("ports", port(80, "TCP"), "name"), whole},
 		"no such field in it": {fieldpath.MakePathOrDie("ports", port(53, "UDP"), "nodePort"), whole},
 	} {

@@ -16,24 +16,22 @@ import (
 	"channeld.io/channeld/pkg/cluster"
 )
 
-// clearObstacles removes what the manifest does not mention and cannot stand
-// beside: a defaulted rollingUpdate when the strategy becomes Recreate, a port
-// that was renumbered by hand. It is one update, so the server takes it whole or
-// not at all.
+// clearObstacles is a remedy for live fields that the manifest does not mention and that make the apply invalid.
+// Examples are the default rollingUpdate when the strategy becomes Recreate, and a port that somebody has
+// renumbered. It removes them in one update, so that the server accepts all of the change or none of it.
 func (a *attempt) clearObstacles(ctx context.Context, refusal error) (bool, error) {
 	causes := cluster.Causes(refusal)
 	if len(causes) == 0 || slices.ContainsFunc(causes, isImmutable) {
 		return false, nil
 	}
-	objects := a.client.Objects(a.Resource, a.Object.Namespace)
-	current, err := a.get(ctx)
+	current, err := a.target.get(ctx)
 	if err != nil {
 		return false, err
 	}
-	before, desired := current.DeepCopy(), a.manifest()
+	before, desired := current.DeepCopy(), a.body.decoded()
 	for _, cause := range causes {
 		steps := stepSyntax.FindAllString(cause.Field, -1)
-		// For a duplicate the obstacle is another item, so the whole list is reset.
+		// The obstacle of a duplicate is another item of the list, so the whole list is reset.
 		if cause.Type == metav1.CauseTypeFieldValueDuplicate {
 			for len(steps) > 0 && !isIndex(steps[len(steps)-1]) {
 				steps = steps[:len(steps)-1]
@@ -47,15 +45,17 @@ func (a *attempt) clearObstacles(ctx context.Context, refusal error) (bool, erro
 	if equality.Semantic.DeepEqual(before, current) {
 		return false, nil
 	}
-	if _, err := objects.Update(ctx, current, metav1.UpdateOptions{FieldManager: cluster.FieldManager, DryRun: a.dryRunOption()}); apierrors.IsInvalid(err) {
+	options := metav1.UpdateOptions{FieldManager: cluster.FieldManager, DryRun: a.target.dryRunOption()}
+	if _, err := a.target.objects().Update(ctx, current, options); apierrors.IsInvalid(err) {
 		return false, nil
-	} else if err != nil || a.dryRun {
+	} else if err != nil || a.target.dryRun {
 		return true, err
 	}
-	// What the update wrote must be the apply's, to go when the manifest drops it.
-	return true, a.editManagers(ctx, cluster.MetadataPatch{}, func(entries []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
+	// The apply must own the fields that the update has written, or they would stay when the manifest drops them.
+	foldUpdate := func(entries []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
 		return fold(entries, sets.New(cluster.FieldManager))
-	})
+	}
+	return true, a.target.editManagers(ctx, cluster.MetadataPatch{}, foldUpdate)
 }
 
 // stepSyntax splits spec.ports[1].name into spec, ports, [1] and name.
@@ -63,8 +63,8 @@ var stepSyntax = regexp.MustCompile(`\[[^\]]*\]|[^.\[]+`)
 
 func isIndex(step string) bool { return strings.HasPrefix(step, "[") }
 
-// align makes current like desired around the field that steps lead to, and
-// returns what becomes of current. depth counts the steps already taken.
+// align changes current to match desired around the field that steps lead to, and returns the result. depth is the
+// number of steps already taken.
 func align(current, desired any, steps []string, depth int) any {
 	if items, isList := current.([]any); isList {
 		return alignList(items, desired, steps, depth)
@@ -81,7 +81,7 @@ func align(current, desired any, steps []string, depth int) any {
 			have[name] = align(have[name], want[name], steps[1:], depth+1)
 		}
 	case mentioned && depth > 1:
-		// Our field is refused for a neighbour's sake, as with two kinds of volume in one.
+		// The declared field is refused because of a neighbouring field, as when a volume has two sources.
 		return want
 	case !mentioned && len(steps) == 1:
 		delete(have, name)
@@ -102,7 +102,7 @@ func alignList(have []any, desired any, steps []string, depth int) any {
 	} else if err != nil || index < 0 || index >= len(want) {
 		return have
 	}
-	// The index counts in the merged list, where the manifest's items keep their order.
+	// The index refers to the merged list, in which the manifest's items keep their order.
 	wanted, _ := want[index].(map[string]any)
 	for i, item := range have {
 		if untyped.Name(wanted) != "" && untyped.Name(item) == untyped.Name(wanted) {

@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -14,11 +13,17 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// handoverManager owns a count of replicas that has left the manifest, until an
-// autoscaler takes it. With no owner it would fall to one.
+// handoverManager owns a spec.replicas that has left the manifest, until an autoscaler takes the field. If the
+// field had no owner, the server would reset it to 1.
 const handoverManager = "channeld-handover"
 
-// mayNeedOwnership is false for most applies, which then take a single request.
+var (
+	ourApply = metav1.ManagedFieldsEntry{Manager: cluster.FieldManager, Operation: metav1.ManagedFieldsOperationApply}
+	handover = metav1.ManagedFieldsEntry{Manager: handoverManager, Operation: metav1.ManagedFieldsOperationUpdate}
+)
+
+// mayNeedOwnership reports whether arrangeOwnership has to read the object. It is false for most applies, which
+// then take a single request.
 func (a *attempt) mayNeedOwnership() bool {
 	kind := a.Object.GroupKind()
 	switch {
@@ -28,59 +33,63 @@ func (a *attempt) mayNeedOwnership() bool {
 		return true
 	case manifest.IsWorkload(kind) && slices.ContainsFunc(a.Live.Managers, cluster.ByHand):
 		return true
-	case a.previous == nil:
-		return !a.sameManifest()
+	case a.body.previous == nil:
+		return !a.body.unchanged
 	}
-	return a.previous.hasMoreThan(a.declared)
+	return a.body.previous.hasMoreThan(a.body.declared)
 }
 
-// arrangeOwnership edits managedFields so that the apply removes what has to go,
-// and nothing else. A dry run only notes what it would remove.
+// arrangeOwnership edits managedFields so that the apply removes exactly the fields that have to go. A dry run only
+// records those fields in a.removal.
 func (a *attempt) arrangeOwnership(ctx context.Context) error {
 	if !a.mayNeedOwnership() {
 		return nil
 	}
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		current, err := a.get(ctx)
+		current, err := a.target.get(ctx)
 		if err != nil {
 			return err
 		}
-		a.compared = compare(current, a.manifest(), a.previous)
-		owners := &ownership{entries: slices.Clone(a.compared.entries), version: a.Resource.GroupVersion().String()}
-		a.dropped = a.toRemove(owners)
-		owners.give(a.dropped, metav1.ManagedFieldsEntry{Manager: cluster.FieldManager, Operation: metav1.ManagedFieldsOperationApply})
+		a.removal.compared = compare(current, a.body.decoded(), a.body.previous)
+		owners := &ownership{
+			entries: slices.Clone(a.removal.compared.entries),
+			version: a.Resource.GroupVersion().String(),
+		}
+		a.removal.dropped = a.toRemove(owners)
+		owners.give(a.removal.dropped, ourApply)
 		owners.recordStringData()
-		a.reassigned = owners.changed
-		if !owners.changed || a.dryRun {
+		a.removal.reassigned = owners.changed
+		if !owners.changed || a.target.dryRun {
 			return owners.err
 		}
 		patch := cluster.MetadataPatch{ResourceVersion: current.GetResourceVersion(), ManagedFields: owners.entries}
 		if owners.err == nil {
-			_, owners.err = a.patch(ctx, types.MergePatchType, patch.JSON(), metav1.PatchOptions{})
+			_, owners.err = a.target.patchMetadata(ctx, patch)
 		}
 		return owners.err
 	})
 }
 
-// toRemove returns the fields that are to go, and hands over the one that stays.
+// toRemove returns the fields that the apply has to remove. It keeps spec.replicas, and hands that field over.
 func (a *attempt) toRemove(owners *ownership) *fieldpath.Set {
-	c := a.compared
+	c := a.removal.compared
 	unwanted := c.dropped()
 	if manifest.IsWorkload(a.Object.GroupKind()) {
-		// What is left to others is no drift.
-		c.desired = a.manifest()
-		a.yield(c.desired, c.entries)
+		// A field that is left to other managers does not count as drift.
+		c.desired = a.body.decoded()
+		a.yields.removeFrom(c.desired, c.entries)
 		unwanted = unwanted.Union(c.strayTemplateFields())
 		if unwanted.Has(replicas) {
 			unwanted = unwanted.Difference(fieldpath.NewSet(replicas))
-			a.keptReplicas = true
+			a.removal.keptReplicas = true
 			owners.keepReplicas()
 		}
 	}
-	theirs := cluster.OwnedBy(c.entries, func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager != cluster.FieldManager })
+	isOthers := func(entry metav1.ManagedFieldsEntry) bool { return entry.Manager != cluster.FieldManager }
+	theirs := cluster.OwnedBy(c.entries, isOthers)
 	removed := fieldpath.NewSet()
 	for field := range unwanted.All() {
-		staysTheirs := a.leavesOthersFields() || a.isIgnored(field) || cluster.FieldName(field[len(field)-1]) == "caBundle"
+		staysTheirs := a.leavesOthersFields() || a.yields.isIgnored(field) || lastName(field) == caBundleField
 		if !staysTheirs || !theirs.Has(field) && !cluster.OwnsBelow(theirs, field) {
 			removed.Insert(field.Copy())
 		}
@@ -88,7 +97,7 @@ func (a *attempt) toRemove(owners *ownership) *fieldpath.Set {
 	return c.withEmptied(removed)
 }
 
-// ownership is managedFields that are being edited.
+// ownership edits the managedFields of an object in memory.
 type ownership struct {
 	entries []metav1.ManagedFieldsEntry
 	version string
@@ -129,16 +138,17 @@ func (o *ownership) give(fields *fieldpath.Set, to metav1.ManagedFieldsEntry) {
 func (o *ownership) keepReplicas() {
 	others := cluster.OwnedBy(o.entries, func(entry metav1.ManagedFieldsEntry) bool { return !cluster.IsOurs(entry) })
 	if !others.Has(replicas) {
-		o.give(fieldpath.NewSet(replicas), metav1.ManagedFieldsEntry{Manager: handoverManager, Operation: metav1.ManagedFieldsOperationUpdate})
+		o.give(fieldpath.NewSet(replicas), handover)
 	}
 }
 
-// recordStringData makes whoever has applied a key of stringData the owner of that
-// key of data, as the server fails to.
+// recordStringData moves the ownership of each key in a Secret's stringData to the same key in data. The server
+// copies the value to data, but does not record its owner there.
 func (o *ownership) recordStringData() {
 	for at, entry := range slices.Clone(o.entries) {
 		for _, key := range cluster.StringDataKeys(entry) {
-			o.set(at, cluster.FieldsOf(o.entries[at]).Difference(fieldpath.NewSet(fieldpath.MakePathOrDie("stringData", key))))
+			written := fieldpath.NewSet(fieldpath.MakePathOrDie("stringData", key))
+			o.set(at, cluster.FieldsOf(o.entries[at]).Difference(written))
 			o.give(fieldpath.NewSet(fieldpath.MakePathOrDie("data", key)), entry)
 		}
 	}

@@ -12,7 +12,7 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Change is an object as it is, or nil, and as Apply would leave it.
+// Change holds an object before and after an apply. Before is nil for a new object.
 type Change struct {
 	Before, After *unstructured.Unstructured
 	// Marked is the manifest with the marks that it would get.
@@ -22,11 +22,11 @@ type Change struct {
 	Changed []string
 }
 
-// Preview returns what Apply would do, and stores nothing. With dryRuns the
-// server says, which takes the right to write; without, the manifest is laid
-// over the live object here, with no defaults and no validation.
+// Preview returns what Apply would do, and stores nothing. With dryRuns, Preview asks the API server, which needs
+// the right to write. Without dryRuns, it merges the manifest into the live object locally, with no defaults and no
+// validation.
 func Preview(ctx context.Context, client *cluster.Client, request Request, dryRuns bool) (Change, error) {
-	a := attempt{Request: request, client: client, dryRun: true}
+	a := newAttempt(client, request).trial()
 	change, err := a.preview(withSubject(ctx, request.Object), dryRuns)
 	return change, cluster.Explain(request.Object.ID, request.Object.Annotations, err)
 }
@@ -35,12 +35,12 @@ func (a *attempt) preview(ctx context.Context, dryRuns bool) (change Change, err
 	if a.Adopting {
 		change.Before, err = a.prepareAdoption(ctx, dryRuns)
 	} else if a.Live != nil {
-		change.Before, err = a.get(ctx)
+		change.Before, err = a.target.get(ctx)
 	}
 	if err != nil {
 		return Change{}, err
 	}
-	a.prepareBody()
+	a.prepare()
 	if dryRuns {
 		whole, err := a.run(ctx)
 		if err != nil {
@@ -56,7 +56,7 @@ func (a *attempt) preview(ctx context.Context, dryRuns bool) (change Change, err
 	}
 	if change.After == nil {
 		change.After = a.estimate(change.Before)
-	} else if a.foldsAppliers() {
+	} else if a.takesOverFields() {
 		change.After, err = a.previewTakeOver(ctx, change.After)
 	}
 	change.Marked = a.Object
@@ -66,29 +66,33 @@ func (a *attempt) preview(ctx context.Context, dryRuns bool) (change Change, err
 	return change, err
 }
 
-// foldsAppliers reports whether the apply makes the fields of earlier appliers ours.
-func (a *attempt) foldsAppliers() bool {
+// takesOverFields reports whether the apply moves the fields of earlier appliers to channeld.
+func (a *attempt) takesOverFields() bool {
 	return a.Live != nil && a.Live.Marks().Channel == "" && !a.CreateOnly && !a.leavesOthersFields()
 }
 
+// isReplaced reports whether an entry belongs to one of the tools that channeld takes over from.
 func isReplaced(entry metav1.ManagedFieldsEntry) bool {
 	return cluster.Appliers.Has(entry.Manager) && entry.Subresource == ""
 }
 
-// previewTakeOver drops what only the replaced appliers own, and has the server
-// put back those of the fields that are defaults.
-func (a *attempt) previewTakeOver(ctx context.Context, applied *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+// previewTakeOver removes the fields that only the replaced appliers own, and asks the server to fill in the
+// defaults again.
+func (a *attempt) previewTakeOver(
+	ctx context.Context, applied *unstructured.Unstructured,
+) (*unstructured.Unstructured, error) {
 	after := applied.DeepCopy()
 	after.SetManagedFields(withoutStickyDefaults(after.GetManagedFields(), a.lastApplied))
-	drop(after, a.manifest(), isReplaced)
-	defaulted, err := a.client.Objects(a.Resource, a.Object.Namespace).Update(ctx, after, metav1.UpdateOptions{DryRun: a.dryRunOption()})
+	drop(after, a.body.decoded(), isReplaced)
+	defaulted, err := a.target.tryUpdate(ctx, after)
 	if refusal := (&apierrors.StatusError{}); errors.As(err, &refusal) {
-		return after, nil // defaults will show as removed, which says too much but hides nothing
+		// The diff will show the defaults as removed. That says too much, but hides nothing.
+		return after, nil
 	}
 	return defaulted, err
 }
 
-// drop removes the fields that only the matching entries own and desired lacks.
+// drop removes the fields that desired lacks and that only the matching entries own.
 func drop(object, desired *unstructured.Unstructured, match func(metav1.ManagedFieldsEntry) bool) {
 	entries := object.GetManagedFields()
 	others := cluster.OwnedBy(entries, func(entry metav1.ManagedFieldsEntry) bool { return !match(entry) })

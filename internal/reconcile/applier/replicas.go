@@ -1,7 +1,6 @@
 package applier
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 
@@ -13,14 +12,15 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// replicasRule says who has the last word on an object's count of replicas.
+// replicasRule says who decides the spec.replicas of an object.
 type replicasRule int
 
 const (
-	// toController leaves the count to a controller that has set it.
+	// toController leaves the field to a controller that has set it.
 	toController replicasRule = iota
+	// toManifest applies the count in the manifest.
 	toManifest
-	// toAutoscaler also leaves one that has no owner, as zero has after a scale.
+	// toAutoscaler also leaves the field if it has no owner, as happens after a scale to zero.
 	toAutoscaler
 )
 
@@ -29,28 +29,29 @@ func replicasOf(object *unstructured.Unstructured) (string, bool) {
 	return fmt.Sprint(count), count != nil
 }
 
-// decideReplicas asks the cluster only when the count is no longer ours, and is
-// either new in the manifest or has no owner.
+// decideReplicas chooses the replicasRule. It reads the cluster only if channeld no longer owns the field, and
+// looks for an autoscaler only if the count is new in the manifest or the object has been scaled to zero.
 func (a *attempt) decideReplicas(ctx context.Context) error {
-	if a.Live.OwnsReplicas || a.Live.Marks().Channel == "" || !bytes.Contains(a.Object.JSON(), []byte(`"replicas":`)) || a.Object.GroupKind() == manifest.CRD {
+	isNewToChanneld, isCRD := a.Live.Marks().Channel == "", a.Object.GroupKind() == manifest.CRD
+	if a.Live.OwnsReplicas || isNewToChanneld || isCRD || !a.Object.Mentions(`"replicas":`) {
 		return nil
 	}
-	count, isDeclared := replicasOf(a.manifest())
+	count, isDeclared := replicasOf(a.body.decoded())
 	if !isDeclared {
 		return nil
 	}
 	settled := a.Live.Annotations[manifest.ReplicasAnnotation]
-	isNew := a.previous != nil && count != settled
-	current, err := a.get(ctx)
+	isNew := a.body.previous != nil && count != settled
+	current, err := a.target.get(ctx)
 	if err != nil {
 		return err
 	}
-	owned := cluster.OwnedBy(current.GetManagedFields(), func(metav1.ManagedFieldsEntry) bool { return true }).Has(replicas)
+	owned := cluster.OwnedBy(current.GetManagedFields(), anyManager).Has(replicas)
 	scaledToZero := !owned && valueAt(current.Object, replicas) == int64(0)
 	if !isNew && !scaledToZero {
 		return nil
 	}
-	scaled := a.isIgnored(replicas)
+	scaled := a.yields.isIgnored(replicas)
 	if !scaled {
 		scaled, err = a.isAutoscaled(ctx)
 	}
@@ -58,21 +59,23 @@ func (a *attempt) decideReplicas(ctx context.Context) error {
 	case err != nil:
 		return err
 	case !scaled || !owned && !scaledToZero:
-		a.replicasRule = toManifest
+		a.yields.replicas = toManifest
 		return nil
 	}
-	a.replicasRule = toAutoscaler
-	if isNew { // it is still to be applied once the autoscaler has gone
-		a.desired.SetAnnotations(with(a.desired.GetAnnotations(), manifest.ReplicasAnnotation, settled))
+	a.yields.replicas = toAutoscaler
+	if isNew {
+		// Keep the old count on record, so that the new count is applied once the autoscaler has gone.
+		a.body.annotate(manifest.ReplicasAnnotation, settled)
 	}
 	return nil
 }
 
-// isAutoscaled reports whether an autoscaler that is not about to be pruned targets the object.
+// isAutoscaled reports whether an autoscaler targets the object. An autoscaler that is about to be pruned does not
+// count.
 func (a *attempt) isAutoscaled(ctx context.Context) (bool, error) {
 	found := false
 	query := cluster.Query{Kind: manifest.Autoscaler, Namespace: a.Object.Namespace, Content: true}
-	_, err := a.client.Visit(ctx, query, func(listed metav1.Object) error {
+	_, err := a.target.client.Visit(ctx, query, func(listed metav1.Object) error {
 		autoscaler, _ := listed.(*unstructured.Unstructured)
 		target, _, _ := unstructured.NestedStringMap(autoscaler.Object, "spec", "scaleTargetRef")
 		targets := target["kind"] == a.Object.Kind && target["name"] == a.Object.Name
@@ -80,7 +83,8 @@ func (a *attempt) isAutoscaled(ctx context.Context) (bool, error) {
 		return nil
 	})
 	if apierrors.IsForbidden(err) {
-		return false, nil // a narrow Role, under which nothing of the channel's autoscales
+		// An account that may not list autoscalers cannot have applied any.
+		return false, nil
 	}
 	return found, err
 }

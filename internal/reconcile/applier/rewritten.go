@@ -2,7 +2,6 @@ package applier
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -10,22 +9,20 @@ import (
 
 	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/pkg/cluster"
-	"channeld.io/channeld/pkg/manifest"
 )
 
-// acceptRewrites gets past a field that cannot be changed and that admission
-// rewrote when this very manifest was applied, such as the image of a Job. A new
-// object would be rewritten again, so the field is sent as it now is.
+// acceptRewrites is a remedy for an immutable field that admission rewrote when this same manifest was applied,
+// such as the image of a Job. Admission would rewrite a new object too, so the apply sends the live value.
 func (a *attempt) acceptRewrites(ctx context.Context, refusal error) (bool, error) {
 	causes := cluster.Causes(refusal)
-	if len(causes) == 0 || a.Live.Marks().Hash != a.Object.Annotations[manifest.HashAnnotation] {
+	if len(causes) == 0 || !a.body.unchanged {
 		return false, nil
 	}
-	current, err := a.get(ctx)
+	current, err := a.target.get(ctx)
 	if err != nil {
 		return false, err
 	}
-	desired := a.manifest()
+	desired := a.body.decoded()
 	ours := cluster.OwnedBy(current.GetManagedFields(), cluster.IsOurs)
 	for _, cause := range causes {
 		outsideLists, _, _ := strings.Cut(cause.Field, "[")
@@ -34,7 +31,7 @@ func (a *attempt) acceptRewrites(ctx context.Context, refusal error) (bool, erro
 		for _, name := range names {
 			path = append(path, fieldpath.PathElement{FieldName: &name})
 		}
-		// Had anybody else changed the field, it would no longer be ours.
+		// If anybody else had changed the field, channeld would no longer own it.
 		value, found, _ := unstructured.NestedFieldNoCopy(current.Object, names...)
 		if !found || !isImmutable(cause) || !ours.Has(path) && !cluster.OwnsBelow(ours, path) {
 			return false, nil
@@ -44,16 +41,12 @@ func (a *attempt) acceptRewrites(ctx context.Context, refusal error) (bool, erro
 			return false, err
 		}
 	}
-	body, err := desired.MarshalJSON()
-	if err != nil {
-		return false, err
-	}
-	a.body = body
-	return true, nil
+	a.body.rewritten, err = desired.MarshalJSON()
+	return err == nil, err
 }
 
-// asStored returns the declared fields, and no others, with the values that they
-// have. To send defaults too would be to own them, and the next apply would remove them.
+// asStored returns the declared fields with their stored values. It leaves out the defaults: channeld would own the
+// defaults if it sent them, and the next apply would then remove them.
 func asStored(declared, stored any) any {
 	switch declared := declared.(type) {
 	case map[string]any:
@@ -72,8 +65,8 @@ func asStored(declared, stored any) any {
 		items, _ := stored.([]any)
 		narrowed := make([]any, len(declared))
 		for i, item := range declared {
-			at := slices.IndexFunc(items, func(other any) bool { return untyped.Name(other) == untyped.Name(item) })
-			// Only items with names can be told to be the same ones.
+			at := indexOfName(items, untyped.Name(item))
+			// Items can be paired only if they have names.
 			if at < 0 || untyped.Name(item) == "" {
 				return stored
 			}

@@ -14,15 +14,16 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// AddressTaken reports whether a Service was refused for a node port or a
-// cluster IP that another has.
+// AddressTaken reports whether the server has refused a Service because another Service has its node port or its
+// cluster IP.
 func AddressTaken(err error) bool {
-	return slices.ContainsFunc(cluster.Causes(err), func(cause metav1.StatusCause) bool { return strings.Contains(cause.Message, "already allocated") })
+	return slices.ContainsFunc(cluster.Causes(err), func(cause metav1.StatusCause) bool {
+		return strings.Contains(cause.Message, "already allocated")
+	})
 }
 
-// Displaces reports whether the old Service has an address that the new one
-// asks for, and that is all that keeps the new one from being created. The
-// server allocates before it validates, so it is asked again without them.
+// Displaces reports whether the only obstacle to a new Service is that an old Service has one of its addresses. The
+// server allocates addresses before it validates, so Displaces makes a dry run without the shared addresses.
 func Displaces(ctx context.Context, connection *live.Connection, replacement *manifest.Object, old manifest.ID) bool {
 	var wanted corev1.Service
 	if runtime.DefaultUnstructuredConverter.FromUnstructured(replacement.Unstructured().Object, &wanted) != nil {
@@ -39,7 +40,8 @@ func Displaces(ctx context.Context, connection *live.Connection, replacement *ma
 		shares, wanted.Spec.ClusterIP, wanted.Spec.ClusterIPs = true, "", nil
 	}
 	for i, port := range wanted.Spec.Ports {
-		if port.NodePort != 0 && slices.ContainsFunc(holder.Spec.Ports, func(held corev1.ServicePort) bool { return held.NodePort == port.NodePort }) {
+		hasNodePort := func(held corev1.ServicePort) bool { return held.NodePort == port.NodePort }
+		if port.NodePort != 0 && slices.ContainsFunc(holder.Spec.Ports, hasNodePort) {
 			shares, wanted.Spec.Ports[i].NodePort = true, 0
 		}
 	}
@@ -49,6 +51,7 @@ func Displaces(ctx context.Context, connection *live.Connection, replacement *ma
 	if !shares {
 		return false
 	}
-	_, err = connection.Core.Services(wanted.Namespace).Create(ctx, &wanted, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	dryRun := metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}
+	_, err = connection.Core.Services(wanted.Namespace).Create(ctx, &wanted, dryRun)
 	return err == nil
 }

@@ -2,24 +2,21 @@ package applier
 
 import (
 	"context"
-	"regexp"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// takeOver makes the fields of earlier appliers ours, so that one which the
-// manifest lacks, now or later, really goes; and takes off their claims.
+// takeOver moves the fields of earlier appliers to channeld, so that a field is really removed when the manifest
+// lacks it. It also removes the labels and annotations by which those tools claim the object.
 func (a *attempt) takeOver(ctx context.Context) error {
-	if a.dryRun || a.Live.Marks().Channel != "" {
+	if a.target.dryRun || a.Live.Marks().Channel != "" {
 		return nil
 	}
 	patch := a.releaseClaims()
@@ -32,22 +29,24 @@ func (a *attempt) takeOver(ctx context.Context) error {
 		return nil
 	}
 	if claimed {
-		// An object that then could not be applied would be left to nobody.
+		// Try the apply first. If it failed after the claims had been removed, no tool would manage the object.
 		if _, err := a.trial().run(ctx); err != nil {
 			return err
 		}
 	}
-	return a.editManagers(ctx, patch, func(entries []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
+	foldAppliers := func(entries []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
 		return fold(withoutStickyDefaults(entries, a.lastApplied), folded)
-	})
+	}
+	return a.target.editManagers(ctx, patch, foldAppliers)
 }
 
-// releaseClaims returns the patch that removes other tools' marks of ownership,
-// which would have them, and forbid us, to prune the object.
+// releaseClaims returns the patch that removes other tools' marks of ownership. With those marks, the other tool
+// might prune the object, and channeld never would.
 func (a *attempt) releaseClaims() cluster.MetadataPatch {
 	patch := cluster.MetadataPatch{Labels: map[string]*string{}, Annotations: map[string]*string{}}
 	if a.Object.Annotations[manifest.ApplyAnnotation] == manifest.ApplyMerge {
-		return patch // it only adds to somebody's object
+		// The manifest only adds to an object that belongs to somebody else.
+		return patch
 	}
 	for _, claim := range a.Live.Claims() {
 		for _, key := range claim.Keys {
@@ -62,10 +61,12 @@ func (a *attempt) releaseClaims() cluster.MetadataPatch {
 	return patch
 }
 
-// withoutStickyDefaults disowns the pull policies that an earlier applier got only as
-// defaults. They follow from an image that may be long gone: were they ours, the
-// apply would have them defaulted anew, and restart the Pods.
-func withoutStickyDefaults(entries []metav1.ManagedFieldsEntry, lastApplied map[string]any) []metav1.ManagedFieldsEntry {
+// withoutStickyDefaults removes from an earlier applier's entry each imagePullPolicy that was only a default. That
+// default depends on the image that the container had at the time. If channeld owned the field, the apply would
+// make the server choose a new default, and the Pods would restart.
+func withoutStickyDefaults(
+	entries []metav1.ManagedFieldsEntry, lastApplied map[string]any,
+) []metav1.ManagedFieldsEntry {
 	owners := &ownership{entries: slices.Clone(entries)}
 	for at, entry := range entries {
 		if entry.Operation != metav1.ManagedFieldsOperationUpdate || !isReplaced(entry) {
@@ -73,7 +74,7 @@ func withoutStickyDefaults(entries []metav1.ManagedFieldsEntry, lastApplied map[
 		}
 		fields, defaults := cluster.FieldsOf(entry), fieldpath.NewSet()
 		for field := range fields.All() {
-			if cluster.FieldName(field[len(field)-1]) == "imagePullPolicy" && !has(lastApplied, field) {
+			if lastName(field) == "imagePullPolicy" && !has(lastApplied, field) {
 				defaults.Insert(field.Copy())
 			}
 		}
@@ -82,10 +83,10 @@ func withoutStickyDefaults(entries []metav1.ManagedFieldsEntry, lastApplied map[
 	return owners.entries
 }
 
-// fold merges the entries of some managers into channeld's apply.
+// fold merges the entries of some managers into the entry of channeld's apply.
 func fold(entries []metav1.ManagedFieldsEntry, managers sets.Set[string]) ([]metav1.ManagedFieldsEntry, error) {
-	// csaupgrade folds only Update entries, and of each manager only the one at
-	// our API version. Relabelled so, none is left out.
+	// csaupgrade folds only Update entries, and only one API version of each manager. So each entry is relabelled
+	// as an Update at channeld's version, under a manager name of its own.
 	entries = slices.Clone(entries)
 	folded, version := sets.New[string](), ""
 	if ours := slices.IndexFunc(entries, cluster.IsOurs); ours >= 0 {
@@ -107,36 +108,3 @@ func fold(entries []metav1.ManagedFieldsEntry, managers sets.Set[string]) ([]met
 	err := csaupgrade.UpgradeManagedFields(holder, folded, cluster.FieldManager)
 	return holder.ManagedFields, err
 }
-
-// editManagers sends patch with the object's managedFields as edit returns them.
-func (a *attempt) editManagers(ctx context.Context, patch cluster.MetadataPatch, edit func([]metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error)) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		whole, err := a.client.GetMetadata(ctx, a.Resource, a.Object.ID)
-		if whole == nil {
-			return err
-		}
-		patch.ResourceVersion = whole.GetResourceVersion()
-		patch.ManagedFields, err = edit(whole.GetManagedFields())
-		if err != nil {
-			return err
-		}
-		_, err = a.patch(ctx, types.MergePatchType, patch.JSON(), metav1.PatchOptions{})
-		return err
-	})
-}
-
-// mendVersions repairs managedFields that name an API version which the kind's
-// definition has dropped, or which lacks a field of the manifest's. The server cannot convert them, and so fails every apply.
-func (a *attempt) mendVersions(ctx context.Context, refusal error) (bool, error) {
-	if !unconvertible.MatchString(refusal.Error()) {
-		return false, nil
-	}
-	return true, a.editManagers(ctx, cluster.MetadataPatch{}, func(entries []metav1.ManagedFieldsEntry) ([]metav1.ManagedFieldsEntry, error) {
-		for i := range entries {
-			entries[i].APIVersion = a.Resource.GroupVersion().String()
-		}
-		return entries, nil
-	})
-}
-
-var unconvertible = regexp.MustCompile(`invalid group/version|no corresponding type for|failed to convert|^(?:failed to prune fields: )?\.\S+: field not declared in schema|^errors:\s+\.\S+: field not declared`)

@@ -13,18 +13,19 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// variable is ${NAME} or ${NAME:=default}, as Flux and envsubst read them, or
-// $${NAME}, which they turn into ${NAME}.
+// variable matches ${NAME} and ${NAME:=default}, as Flux and envsubst read them. It also matches $${NAME}, which
+// those tools turn into ${NAME}.
 var variable = regexp.MustCompile(`\$?\$\{([_A-Za-z]\w*)[^}]*\}`)
 
-// checkVariables refuses to adopt an object that was applied with its variables
-// substituted: the manifest's text would replace their values.
+// checkVariables refuses to adopt an object that another tool has applied with its variables substituted. The apply
+// would replace the values with the literal text ${NAME}.
 func checkVariables(declared *manifest.Object, current *unstructured.Unstructured, summary *cluster.Object) error {
 	if declared.Substituted || declared.Bears(manifest.LiteralMarkers) || declared.GroupKind() == manifest.CRD {
 		return nil
 	}
 	liveTexts := textsOf(current)
-	byFlux := slices.Contains(summary.Managers, "kustomize-controller") || summary.Mark("kustomize.toolkit.fluxcd.io/name") != ""
+	byFlux := slices.Contains(summary.Managers, "kustomize-controller") ||
+		summary.Mark("kustomize.toolkit.fluxcd.io/name") != ""
 	for _, text := range textsOf(declared.Unstructured()) {
 		for _, match := range variable.FindAllStringSubmatch(text, -1) {
 			isText := slices.ContainsFunc(liveTexts, func(live string) bool { return strings.Contains(live, match[0]) })
@@ -53,11 +54,12 @@ func variableError(declared *manifest.Object, name string) error {
 	if declared.Sensitive && name != strings.ToUpper(name) {
 		subject = "a variable"
 	}
-	return fmt.Errorf("the manifest has %s where the live object has its value: give its variables with --var or --vars-from, or annotate it %s: %s if the text is meant",
+	return fmt.Errorf("the manifest has %s where the live object has its value: "+
+		"give its variables with --var or --vars-from, or annotate it %s: %s if the text is meant",
 		subject, manifest.SubstituteAnnotation, manifest.SubstituteDisabled)
 }
 
-// textsOf returns the text values of an object, sorted, with those of a Secret decoded.
+// textsOf returns all the string values of an object, sorted. It includes the decoded values of a Secret.
 func textsOf(object *unstructured.Unstructured) []string {
 	texts := appendTexts(nil, object.GetLabels())
 	for key, value := range object.GetAnnotations() {

@@ -17,11 +17,11 @@ func withSubject(ctx context.Context, object *manifest.Object) context.Context {
 	return context.WithValue(ctx, subjectKey{}, object)
 }
 
-// maxWarnings bounds the memory of Warnings, which then starts afresh.
+// maxWarnings is how many warnings are remembered. When there are more, Warnings forgets them all.
 const maxWarnings = 10_000
 
-// Warnings is a client-go warning handler. It logs each warning about an apply
-// once, with the object, and drops those about reads, which repeat them.
+// Warnings is a client-go warning handler. It logs each warning about an apply once, with the name of the object.
+// It drops the warnings about reads, which only repeat them.
 type Warnings struct {
 	mu   sync.Mutex
 	seen sets.Set[string]

@@ -1,5 +1,5 @@
-// Package kops does what kOps' channels does besides applying manifests, so that
-// channeld can take its place and give it back.
+// Package kops does the work that kOps' channels tool does besides applying manifests. With it, a cluster can move
+// from that tool to channeld and back.
 package kops
 
 import (
@@ -23,7 +23,7 @@ const (
 	keyBits    = 2048
 	caLifetime = 3650 * 24 * time.Hour
 
-	// pkiFile stands for the file in the position and the marks of these objects.
+	// pkiFile is the file name in the position and the marks of the generated objects.
 	pkiFile = "(needsPKI)"
 )
 
@@ -47,9 +47,8 @@ spec:
   ca: {secretName: %[2]s}
 `
 
-// Authorities returns the Secret and the Issuer of each addon with needsPKI. They
-// are create-only and kept, and so never rotated or pruned. The Secret is blank:
-// see FillCA.
+// Authorities returns the Secret and the Issuer for each addon that has needsPKI. Both are create-only and marked
+// to keep, so channeld never rotates or prunes them. The Secret has no certificate yet; see FillCA.
 func Authorities(c *channel.Channel) ([]channel.Declaration, error) {
 	var declarations []channel.Declaration
 	for _, addon := range c.Addons {
@@ -72,14 +71,14 @@ func IsBlankCA(object *manifest.Object) bool {
 	return object.Position.File == pkiFile && object.GroupKind() == manifest.Secret
 }
 
-// FillCA returns a blank Secret with a new self-signed certificate authority.
+// FillCA returns a copy of a blank Secret that holds a new self-signed certificate authority.
 func FillCA(blank *manifest.Object) (*manifest.Object, error) {
 	addon := strings.TrimSuffix(blank.Name, "-ca")
 	key, err := rsa.GenerateKey(rand.Reader, keyBits)
 	if err != nil {
 		return nil, err
 	}
-	// Backdated, so that a node whose clock is behind accepts it.
+	// The certificate is backdated, so that a node whose clock is behind accepts it.
 	start := time.Now().Add(-time.Hour)
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: addon},

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/cluster"
@@ -24,28 +25,27 @@ var nodeRoles = map[spec.RollingUpdate][]string{
 	spec.RollWorkers:      {"node-role.kubernetes.io/node"},
 }
 
-// Installed is an addon that has just been wholly applied.
+// Installed is an addon whose objects have just all been applied.
 type Installed struct {
 	*channel.Addon
-	// Previous is the Content that channeld had applied before, or "".
+	// Previous is the addon's Content at the apply before this one, or "".
 	Previous string
-	// Namespace is the one that holds kOps' annotation, or nil.
+	// Namespace is the Namespace that holds kOps' version annotation, or nil.
 	Namespace *cluster.Object
 }
 
-// FollowUp marks the nodes if the addon was upgraded and asks for that, and then
-// brings kOps' annotation up to date where there is one. In this order a crash
-// in between marks the nodes twice, and never not at all.
+// FollowUp marks the nodes for a rolling update if the addon has been upgraded and asks for one. It then updates
+// kOps' version annotation, if there is one. With this order, a crash between the two steps marks the nodes twice.
+// It never leaves them unmarked.
 func FollowUp(ctx context.Context, client *cluster.Client, addon Installed) error {
 	upgraded := addon.Previous != "" && addon.Previous != addon.Content
-	// A map, so that what other versions of kOps write in it is kept.
+	// The annotation is decoded into a map, to keep the fields that other versions of kOps write.
 	var recorded map[string]any
 	key := versionPrefix + addon.Name
 	if addon.Namespace != nil && json.Unmarshal([]byte(addon.Namespace.Annotations[key]), &recorded) != nil {
 		recorded = nil
 	}
-	id, _ := recorded["id"].(string)
-	hash, _ := recorded["manifestHash"].(string)
+	id, hash := untyped.Text(recorded, "id"), untyped.Text(recorded, "manifestHash")
 	outdated := recorded != nil && !addon.KOps.IsRecordedAs(id, hash)
 	if addon.KOps.NeedsRollingUpdate != "" && (upgraded || addon.Previous == "" && outdated) {
 		if err := markNodes(ctx, client, addon.KOps.NeedsRollingUpdate); err != nil {
@@ -70,7 +70,10 @@ func markNodes(ctx context.Context, client *cluster.Client, which spec.RollingUp
 	}
 	return errors.Join(parallel.Map(nodes, parallel.Requests, func(node *cluster.Object) error {
 		_, marked := node.Annotations[needsUpdate]
-		hasRole := slices.ContainsFunc(nodeRoles[which], func(label string) bool { _, has := node.Labels[label]; return has })
+		hasRole := slices.ContainsFunc(nodeRoles[which], func(label string) bool {
+			_, has := node.Labels[label]
+			return has
+		})
 		if marked || !hasRole && which != spec.RollAll {
 			return nil
 		}

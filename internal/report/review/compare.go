@@ -82,9 +82,12 @@ func changeOf(before, after channel.Declaration) (change result.Outcome, err err
 		change.Diff, err = diff.Between(nil, after.Object)
 	case before.Digest != after.Digest:
 		change.Action = result.Updated
-		if was := before.Defines; was != nil && !slices.Contains(after.Defines.Versions, was.Storage) {
-			change.Action = result.Failed
-			change.Reason = "it drops the version " + was.Storage + ", in which a cluster has stored its objects: keep that version, with served: false"
+		if was := before.Defines; was != nil {
+			if version, dropped := after.Defines.DroppedVersion(was.Storage); dropped {
+				change.Action = result.Failed
+				change.Reason = "it drops the version " + version + ", in which a cluster has stored its objects: " +
+					"keep that version, with served: false"
+			}
 		}
 		change.Diff, err = diff.Between(before.Object, after.Object)
 	}

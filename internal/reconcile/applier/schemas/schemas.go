@@ -1,5 +1,5 @@
-// Package schemas checks a manifest's fields as server-side apply would, for an account
-// that may not ask the server to try.
+// Package schemas checks the fields of a manifest as server-side apply would. It serves an account that is not
+// allowed to make dry runs.
 package schemas
 
 import (
@@ -29,16 +29,20 @@ type Checker struct {
 
 	mu     sync.Mutex
 	served map[schema.GroupVersion]loader
-	// defined are those of the definitions that are new or changed, which win.
+	// defined holds the schemas of new or changed CRDs. They take precedence over the served schemas.
 	defined map[schema.GroupVersionKind]loader
 }
 
-// loader returns nil if there are no schemas.
+// loader reads schemas on first use. It returns nil if the cluster publishes none.
 type loader func() (managedfields.TypeConverter, error)
 
-// NewChecker makes no request.
+// NewChecker returns a Checker for a cluster. It makes no request.
 func NewChecker(client discovery.OpenAPIV3SchemaInterface) *Checker {
-	return &Checker{paths: sync.OnceValues(client.OpenAPIV3().Paths), served: map[schema.GroupVersion]loader{}, defined: map[schema.GroupVersionKind]loader{}}
+	return &Checker{
+		paths:   sync.OnceValues(client.OpenAPIV3().Paths),
+		served:  map[schema.GroupVersion]loader{},
+		defined: map[schema.GroupVersionKind]loader{},
+	}
 }
 
 // Check returns an error for a field that the schema lacks, or that has the wrong type.
@@ -58,8 +62,11 @@ func (c *Checker) Check(object *manifest.Object) error {
 	if err == nil || strings.HasPrefix(err.Error(), "no corresponding type") {
 		return nil
 	}
-	// In the server's own words, so that it is explained, and masked, as its refusal would be.
-	refusal := metav1.Status{Code: http.StatusUnprocessableEntity, Message: "failed to create typed patch object (): " + err.Error()}
+	// The error has the wording of the server, so that Explain shortens it and hides values in the same way.
+	refusal := metav1.Status{
+		Code:    http.StatusUnprocessableEntity,
+		Message: "failed to create typed patch object (): " + err.Error(),
+	}
 	return cluster.Explain(object.ID, object.Annotations, &apierrors.StatusError{ErrStatus: refusal})
 }
 
@@ -86,7 +93,7 @@ func (c *Checker) fetch(version schema.GroupVersion) (managedfields.TypeConverte
 	if err != nil {
 		return nil, err
 	}
-	// Most of the document is paths, which are not decoded.
+	// Most of the document describes URL paths. They are not decoded.
 	var document struct {
 		Components struct{ Schemas map[string]*spec.Schema }
 	}
@@ -96,7 +103,7 @@ func (c *Checker) fetch(version schema.GroupVersion) (managedfields.TypeConverte
 	return managedfields.NewTypeConverter(document.Components.Schemas, false)
 }
 
-// Define has a kind checked against a definition that the cluster does not have yet.
+// Define makes Check use the schemas of a CRD that the cluster does not have yet.
 func (c *Checker) Define(definition *manifest.Object) {
 	var crd struct {
 		Spec struct {
@@ -107,7 +114,8 @@ func (c *Checker) Define(definition *manifest.Object) {
 			}
 		}
 	}
-	_ = json.Unmarshal(definition.JSON(), &crd) // its own check tells what is wrong with it
+	// The error is ignored, because Check reports what is wrong with the CRD itself.
+	_ = json.Unmarshal(definition.JSON(), &crd)
 
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -115,13 +123,15 @@ func (c *Checker) Define(definition *manifest.Object) {
 		kind, root := definition.Defines.WithVersion(version.Name), version.Schema.OpenAPIV3Schema
 		c.defined[kind] = sync.OnceValues(func() (managedfields.TypeConverter, error) {
 			addObjectFields(&root, true)
-			root.AddExtension("x-kubernetes-group-version-kind", []any{map[string]any{"group": kind.Group, "version": kind.Version, "kind": kind.Kind}})
+			served := map[string]any{"group": kind.Group, "version": kind.Version, "kind": kind.Kind}
+			root.AddExtension("x-kubernetes-group-version-kind", []any{served})
 			return managedfields.NewTypeConverter(map[string]*spec.Schema{"defined": &root}, crd.Spec.PreserveUnknownFields)
 		})
 	}
 }
 
-// addObjectFields gives an object's schema, and those of the objects within it, the fields that the server adds.
+// addObjectFields adds apiVersion, kind and metadata to the schema of an object and of each embedded resource, as
+// the server does.
 func addObjectFields(s *spec.Schema, isObject bool) {
 	for name, property := range s.Properties {
 		addObjectFields(&property, false)

@@ -29,19 +29,26 @@ func TestAFieldGoesOnlyIfItHasLeftTheManifest(t *testing.T) {
 			theirs: `{"f:data": {"f:b": {}}}`,
 		},
 		"what somebody has added to an item that leaves": {
-			last: "spec: {env: [{name: a}, {name: b}]}", next: "spec: {env: [{name: b}]}", live: "spec: {env: [{name: a, value: x}, {name: b}]}",
-			theirs: `{"f:spec": {"f:env": {"k:{\"name\":\"a\"}": {"f:value": {}}}}}`, want: []string{`.spec.env[name="a"].value`},
+			last:   "spec: {env: [{name: a}, {name: b}]}",
+			next:   "spec: {env: [{name: b}]}",
+			live:   "spec: {env: [{name: a, value: x}, {name: b}]}",
+			theirs: `{"f:spec": {"f:env": {"k:{\"name\":\"a\"}": {"f:value": {}}}}}`,
+			want:   []string{`.spec.env[name="a"].value`},
 		},
 		"somebody's item in a list that leaves": {
 			last: "spec: {env: [{name: a}]}", next: "spec: {}", live: "spec: {env: [{name: a}, {name: b}]}",
 			theirs: `{"f:spec": {"f:env": {"k:{\"name\":\"b\"}": {"f:name": {}}}}}`,
 		},
 		"an alias that the server would refill it from": {
-			last: "spec: {serviceAccountName: a}", next: "spec: {}", live: "spec: {serviceAccountName: a, serviceAccount: a}",
-			theirs: `{"f:spec": {"f:serviceAccountName": {}}}`, want: []string{".spec.serviceAccount", ".spec.serviceAccountName"},
+			last:   "spec: {serviceAccountName: a}",
+			next:   "spec: {}",
+			live:   "spec: {serviceAccountName: a, serviceAccount: a}",
+			theirs: `{"f:spec": {"f:serviceAccountName": {}}}`,
+			want:   []string{".spec.serviceAccount", ".spec.serviceAccountName"},
 		},
 	} {
-		current := decodeObject(t, fmt.Sprintf("metadata: {managedFields: [{manager: other, operation: Update, fieldsV1: %s}]}\n%s", test.theirs, test.live))
+		const metadata = "metadata: {managedFields: [{manager: other, operation: Update, fieldsV1: %s}]}\n"
+		current := decodeObject(t, fmt.Sprintf(metadata, test.theirs)+test.live)
 		previous := parseDeclared(declaredIn(decodeObject(t, test.last).Object).String())
 		var got []string
 		for field := range compare(current, decodeObject(t, test.next), previous).dropped().All() {

@@ -10,15 +10,15 @@ import (
 	"channeld.io/channeld/pkg/cluster"
 )
 
-// This file decides which fields of a live object an apply would leave although
-// they have to go. An apply removes only what nobody else owns.
+// An apply removes a field only if no other manager owns it. This file finds the fields that have to go although
+// other managers own them.
 
-// comparison is a live object beside what is to be applied to it.
+// comparison pairs a live object with the manifest that is about to be applied to it.
 type comparison struct {
 	current, desired *unstructured.Unstructured
 	entries          []metav1.ManagedFieldsEntry
 	ours             *fieldpath.Set
-	// previous is nil if the object does not say what its last manifest had.
+	// previous are the fields of the last manifest. It is nil if the object has no record of them.
 	previous declaredFields
 }
 
@@ -27,18 +27,18 @@ func compare(current, desired *unstructured.Unstructured, previous declaredField
 	return comparison{current, desired, entries, cluster.OwnedBy(entries, cluster.IsOurs), previous}
 }
 
-// openMaps hold keys that have nothing to do with each other. When the last of ours
-// leaves one, those of others stay.
+// openMaps are the maps whose keys are independent of each other. When channeld's last key leaves such a map, the
+// keys of other managers stay.
 var openMaps = []string{"metadata", "labels", "annotations", "data", "binaryData", "spec"}
 
-// hasLeft reports whether a field, or something that it is a part of, was in the
-// last manifest and is not in this one.
+// hasLeft reports whether a field, or one of its parents, was in the last manifest and is not in the new manifest.
 func (c comparison) hasLeft(field fieldpath.Path) bool {
 	digests := digestsAlong(c.current.Object, field)
 	for i, element := range field {
 		part, isLast := field[:i+1], i == len(field)-1
 		isOpen := slices.Contains(openMaps, cluster.FieldName(element)) || !isLast && field[i+1].FieldName == nil
-		wasDeclared := c.ours.Has(part) || cluster.OwnsBelow(c.ours, part) || i < len(digests) && c.previous.has(digests[i])
+		isOurs := c.ours.Has(part) || cluster.OwnsBelow(c.ours, part)
+		wasDeclared := isOurs || i < len(digests) && c.previous.has(digests[i])
 		if wasDeclared && !isOpen && !has(c.desired.Object, part) {
 			return true
 		}
@@ -46,12 +46,13 @@ func (c comparison) hasLeft(field fieldpath.Path) bool {
 	return false
 }
 
-// dropped returns the owned fields that have left the manifest.
+// dropped returns the fields that have left the manifest and that some manager owns.
 func (c comparison) dropped() *fieldpath.Set {
 	dropped := fieldpath.NewSet()
-	owned := cluster.OwnedBy(c.entries, func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource != "status" })
+	isNotStatus := func(entry metav1.ManagedFieldsEntry) bool { return entry.Subresource != "status" }
+	owned := cluster.OwnedBy(c.entries, isNotStatus)
 	for field := range owned.All() {
-		// A list that has left may still hold others' items.
+		// A list that has left the manifest may still hold the items of other managers.
 		_, isList := valueAt(c.current.Object, field).([]any)
 		if (!isList || !cluster.OwnsBelow(owned, field)) && !isMark(field) && c.hasLeft(field) {
 			dropped.Insert(field.Copy())
@@ -65,18 +66,19 @@ func (c comparison) dropped() *fieldpath.Set {
 	return dropped
 }
 
-// withEmptied adds the maps and lists that would be left empty. One that another
-// manager owns would stay behind, as a null that a schema may refuse. To the server
-// one is empty too that holds nothing but defaults.
+// withEmptied adds to the dropped fields the maps and lists that would be left empty. If another manager owned such
+// a map, it would stay behind as a null, which a schema may refuse. A map that holds only defaults counts as empty,
+// as it does for the server.
 func (c comparison) withEmptied(dropped *fieldpath.Set) *fieldpath.Set {
 	rest, all := c.current.DeepCopy().Object, dropped.Copy()
 	removeAll(rest, dropped)
-	stillOwned := cluster.OwnedBy(c.entries, func(metav1.ManagedFieldsEntry) bool { return true }).Difference(dropped)
+	stillOwned := cluster.OwnedBy(c.entries, anyManager).Difference(dropped)
 	for field := range dropped.All() {
-		for parent := field[:len(field)-1]; len(parent) > 0 && !has(c.desired.Object, parent); parent = parent[:len(parent)-1] {
+		for depth := len(field) - 1; depth > 0 && !has(c.desired.Object, field[:depth]); depth-- {
+			parent := field[:depth]
 			fields, isMap := valueAt(rest, parent).(map[string]any)
 			items, isList := valueAt(rest, parent).([]any)
-			onlyDefaults := !cluster.OwnsBelow(stillOwned, parent) && !slices.Contains(openMaps, cluster.FieldName(parent[len(parent)-1]))
+			onlyDefaults := !cluster.OwnsBelow(stillOwned, parent) && !slices.Contains(openMaps, lastName(parent))
 			if isMap && (len(fields) == 0 || onlyDefaults) || isList && len(items) == 0 {
 				remove(rest, parent)
 				all.Insert(parent.Copy())
@@ -85,6 +87,8 @@ func (c comparison) withEmptied(dropped *fieldpath.Set) *fieldpath.Set {
 	}
 	return all
 }
+
+func anyManager(metav1.ManagedFieldsEntry) bool { return true }
 
 // aliases are the fields that the server fills in from each other.
 var aliases = map[string]string{"serviceAccountName": "serviceAccount", "serviceAccount": "serviceAccountName"}
@@ -100,12 +104,13 @@ func aliasOf(field fieldpath.Path) fieldpath.Path {
 
 var (
 	podTemplate = fieldpath.MakePathOrDie("spec", "template")
-	restartedAt = fieldpath.MakePathOrDie("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
+	restartedAt = fieldpath.MakePathOrDie(
+		"spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
 )
 
-// strayTemplateFields returns what a person has put in a Pod template while changing
-// declared fields of it. After `kubectl rollout undo` that is a whole old template,
-// which does not make sense merged with ours.
+// strayTemplateFields returns the fields that a person has added to a Pod template in an edit that also changed
+// declared fields. After `kubectl rollout undo` they are parts of an old template, which must not be mixed with the
+// declared template.
 func (c comparison) strayTemplateFields() *fieldpath.Set {
 	stray := fieldpath.NewSet()
 	editors := c.lastEditors()
@@ -124,7 +129,7 @@ func (c comparison) strayTemplateFields() *fieldpath.Set {
 	return stray
 }
 
-// lastEditors returns the entries of the people who have written since our last apply.
+// lastEditors returns the entries of the people who have edited the object since channeld's last apply.
 func (c comparison) lastEditors() []metav1.ManagedFieldsEntry {
 	applied := &metav1.Time{}
 	if at := slices.IndexFunc(c.entries, cluster.IsOurs); at >= 0 && c.entries[at].Time != nil {
@@ -135,8 +140,8 @@ func (c comparison) lastEditors() []metav1.ManagedFieldsEntry {
 	})
 }
 
-// templateHasDrifted reports whether we have lost a field of the Pod template that
-// the last manifest had too.
+// templateHasDrifted reports whether channeld no longer owns a field of the Pod template that both the last
+// manifest and the new manifest have.
 func (c comparison) templateHasDrifted() bool {
 	owned := declaredFields{}
 	for field := range c.ours.Leaves().All() {
@@ -144,7 +149,7 @@ func (c comparison) templateHasDrifted() bool {
 		for _, digest := range digests {
 			owned.add(digest)
 		}
-		// To the server some lists and maps are one value.
+		// The server treats some lists and maps as one value. Their owner owns everything in them.
 		if len(digests) == len(field) {
 			walk(valueAt(c.current.Object, field), digests[len(digests)-1], owned.add)
 		}
