@@ -17,21 +17,21 @@ import (
 // Kind is the protocol by which an address is fetched.
 type Kind int
 
-// The kinds.
+// These are the kinds of address.
 const (
 	HTTP Kind = iota + 1
 	Git
 	OCI
 	S3
-	// ChartRepository is one with an index.yaml. A chart in a registry is OCI.
+	// ChartRepository is a Helm repository with an index.yaml. A chart in a registry has the kind OCI.
 	ChartRepository
 )
 
-// Address is something remote.
+// Address says where to fetch a remote file, tree or chart.
 type Address struct {
 	Kind Kind
-	// URL is that of the file, the repository, the artifact without its tag, or the
-	// key or prefix. It may hold credentials.
+	// URL locates the file, the repository, the artifact without its tag, or the key or prefix in a bucket. It may
+	// hold credentials.
 	URL *url.URL
 	// Ref is a branch, a tag, a commit, a digest or a chart's version.
 	Ref string
@@ -43,13 +43,13 @@ type Address struct {
 
 var remote = regexp.MustCompile(`(?i)^(git::)?([a-z][a-z0-9+]*://|[a-z][\w.-]*@[^/:]+:)`)
 
-// IsRemote tells an address from a path.
+// IsRemote reports whether a text is an address, and not a local path.
 func IsRemote(text string) bool { return remote.MatchString(text) }
 
 var errInvalid = errors.New("this is not a valid URL: percent-encode any special characters in its credentials")
 
-// Parse reads a source, or the manifest of an entry. An http(s) URL is a git repository
-// only if it cannot well be a file's.
+// Parse parses the address of a source, or of the manifest in a channel file's entry. An http(s) URL counts as a
+// git repository only if it clearly is not the URL of a file.
 func Parse(text string) (Address, error) { return parse(text, false) }
 
 func parse(text string, inKustomization bool) (Address, error) {
@@ -83,7 +83,8 @@ func parse(text string, inKustomization bool) (Address, error) {
 func parseS3(text string) (Address, error) {
 	bucket, key, _ := strings.Cut(text, "/")
 	if bucket == "" || strings.ContainsAny(bucket, "@:?") {
-		return Address{}, errors.New("write s3://BUCKET/KEY or s3://BUCKET/PREFIX/: credentials and AWS_ENDPOINT_URL come from the environment")
+		return Address{}, errors.New("write s3://BUCKET/KEY or s3://BUCKET/PREFIX/: " +
+			"credentials and AWS_ENDPOINT_URL come from the environment")
 	}
 	return Address{Kind: S3, URL: &url.URL{Scheme: "s3", Host: bucket, Path: "/" + key}}, nil
 }
@@ -93,11 +94,15 @@ var (
 	commit       = regexp.MustCompile(`^[0-9a-f]{40}$`)
 )
 
+// maxTagLength is the limit that the OCI distribution specification sets on a tag.
+const maxTagLength = 128
+
 func parseOCI(location *url.URL) (Address, error) {
 	name, dir, _ := strings.Cut(location.Path, "//")
 	match := artifactPath.FindStringSubmatch(strings.TrimSuffix(name, "/"))
-	if match == nil || location.RawQuery != "" || location.User != nil {
-		return Address{}, fmt.Errorf("%s: write oci://HOST/NAME:TAG or oci://HOST/NAME@sha256:DIGEST, and log in with docker or helm", Redact(location))
+	if match == nil || len(match[2]) > maxTagLength || location.RawQuery != "" || location.User != nil {
+		const advice = "write oci://HOST/NAME:TAG or oci://HOST/NAME@sha256:DIGEST, and log in with docker or helm"
+		return Address{}, fmt.Errorf("%s: %s", Redact(location), advice)
 	}
 	a := Address{Kind: OCI, URL: &url.URL{Scheme: "oci", Host: location.Host, Path: match[1]}, Ref: "latest"}
 	for _, ref := range match[2:] {
@@ -108,7 +113,7 @@ func parseOCI(location *url.URL) (Address, error) {
 	return a.in(dir)
 }
 
-// in returns the address of a folder.
+// in returns the address of a folder within a.
 func (a Address) in(dir string) (Address, error) {
 	dir = path.Clean("./" + dir)
 	if !fs.ValidPath(dir) {
@@ -120,8 +125,8 @@ func (a Address) in(dir string) (Address, error) {
 	return a, nil
 }
 
-// File returns the address of a file that is known by a URL, such as one that is
-// relative to another file's.
+// File returns the address of the single file at a URL. Use it for a URL that has been resolved against another
+// file's URL.
 func File(location *url.URL) (Address, error) {
 	switch location.Scheme {
 	case "http", "https":
@@ -132,20 +137,23 @@ func File(location *url.URL) (Address, error) {
 	return Address{}, fmt.Errorf("%s: a file is fetched only by https, http or s3", Redact(location))
 }
 
-// IsTree reports whether the address is that of many files, and not of one.
+// IsTree reports whether the address names a tree of files, and not a single file.
 func (a Address) IsTree() bool {
 	return a.Kind == Git || a.Kind == OCI && a.Chart == "" || a.Kind == S3 && strings.HasSuffix(a.URL.Path, "/")
 }
 
-// IsLocal reports whether it is a repository on this machine.
+// IsLocal reports whether the address names a git repository on this machine.
 func (a Address) IsLocal() bool { return a.URL.Scheme == "file" }
 
-// Pinned reports whether what is there is taken never to change.
+// Pinned reports whether the content at the address is assumed never to change.
 func (a Address) Pinned() bool {
-	return a.Chart != "" || a.Kind == Git && commit.MatchString(a.Ref) || a.Kind == OCI && strings.HasPrefix(a.Ref, "sha256:")
+	isCommit := a.Kind == Git && commit.MatchString(a.Ref)
+	isDigest := a.Kind == OCI && strings.HasPrefix(a.Ref, "sha256:")
+	return a.Chart != "" || isCommit || isDigest
 }
 
-// Key is the same for addresses that one fetch serves. It holds credentials.
+// Key returns the same text for all the addresses that one fetch can serve. It may hold credentials, so never show
+// it.
 func (a Address) Key() string { return fmt.Sprint(a.Kind, " ", a.URL, " ", a.Chart, " ", a.Ref) }
 
 // String returns the address without credentials or a URL's query.
@@ -167,8 +175,8 @@ func (a Address) String() string {
 	return text + dir
 }
 
-// Path returns what stands for the top of the address in the names of its files. It has
-// no Ref, so a file is known as the same from one version to the next.
+// Path returns the prefix for the names of the address's files. It leaves out Ref, so that a file keeps its name
+// from one version to the next.
 func (a Address) Path() string {
 	top := path.Join(a.URL.Host, strings.TrimSuffix(strings.TrimSuffix(a.URL.Path, "/"), ".git"))
 	if a.Kind == ChartRepository {
@@ -193,7 +201,7 @@ func Redact(location *url.URL) string {
 	return (&url.URL{Scheme: location.Scheme, Host: location.Host, Path: location.Path}).String()
 }
 
-// IsLoopback reports whether a host, with no port, can only be this machine.
+// IsLoopback reports whether a host name, given without a port, always means this machine.
 func IsLoopback(host string) bool {
 	ip, _ := netip.ParseAddr(host)
 	return ip.IsLoopback() || host == "localhost"

@@ -24,24 +24,26 @@ func check(t *testing.T, input, got, want string) {
 
 func TestASourceIsAFileUnlessItIsPlainlyARepository(t *testing.T) {
 	for text, want := range map[string]string{
-		"https://u:hunter2@h/org/repo.git//clusters/prod?ref=main": "git https://h/org/repo.git//clusters/prod?ref=main as prod",
-		"https://h/org/repo.git/":                                  "git https://h/org/repo.git as repo",
-		"https://h/org/repo//dir?ref=v1":                           "git https://h/org/repo//dir?ref=v1",
-		"https://h/repo.git//?ref=main":                            "git https://h/repo.git?ref=main",
-		"https://github.com/org/repo":                              "git https://github.com/org/repo as repo",
-		"https://dev.azure.com/o/p/_git/repo//dir":                 "git https://dev.azure.com/o/p/_git/repo//dir",
-		"git::https://h/org/group/repo":                            "git https://h/org/group/repo as repo",
-		"git@h:org/repo.git//dir?ref=a/b":                          "git ssh://h/org/repo.git//dir?ref=a/b",
-		"ssh://git@h:2222/org/group/repo":                          "git ssh://h:2222/org/group/repo as repo",
-		"file:///srv/repo//dir":                                    "git file:///srv/repo//dir",
-		"https://h/a//channel.yaml":                                "http ",
-		"https://h/repo.git/raw/main/channel.yaml":                 "http ",
-		"https://h/files/x.yaml/raw?ref=main&t=hunter2":            "http https://h/files/x.yaml/raw as raw",
-		"https://github.com/o/r/archive/main.tar.gz":               "http ",
-		"oci://h:5000/team/fleet":                                  "oci oci://h:5000/team/fleet:latest as fleet",
-		"oci://h/fleet:v1//prod":                                   "oci oci://h/fleet:v1//prod as prod",
-		"s3://bucket/a%b/c?/":                                      "s3 s3://bucket/a%25b/c%3F/ as c?",
-		"s3://bucket":                                              "s3 s3://bucket/ as bucket",
+		"https://u:hunter2@h/org/repo.git//clusters/prod?ref=main": "git " +
+			"https://h/org/repo.git//clusters/prod?ref=main as prod",
+
+		"https://h/org/repo.git/":                       "git https://h/org/repo.git as repo",
+		"https://h/org/repo//dir?ref=v1":                "git https://h/org/repo//dir?ref=v1",
+		"https://h/repo.git//?ref=main":                 "git https://h/repo.git?ref=main",
+		"https://github.com/org/repo":                   "git https://github.com/org/repo as repo",
+		"https://dev.azure.com/o/p/_git/repo//dir":      "git https://dev.azure.com/o/p/_git/repo//dir",
+		"git::https://h/org/group/repo":                 "git https://h/org/group/repo as repo",
+		"git@h:org/repo.git//dir?ref=a/b":               "git ssh://h/org/repo.git//dir?ref=a/b",
+		"ssh://git@h:2222/org/group/repo":               "git ssh://h:2222/org/group/repo as repo",
+		"file:///srv/repo//dir":                         "git file:///srv/repo//dir",
+		"https://h/a//channel.yaml":                     "http ",
+		"https://h/repo.git/raw/main/channel.yaml":      "http ",
+		"https://h/files/x.yaml/raw?ref=main&t=hunter2": "http https://h/files/x.yaml/raw as raw",
+		"https://github.com/o/r/archive/main.tar.gz":    "http ",
+		"oci://h:5000/team/fleet":                       "oci oci://h:5000/team/fleet:latest as fleet",
+		"oci://h/fleet:v1//prod":                        "oci oci://h/fleet:v1//prod as prod",
+		"s3://bucket/a%b/c?/":                           "s3 s3://bucket/a%25b/c%3F/ as c?",
+		"s3://bucket":                                   "s3 s3://bucket/ as bucket",
 
 		"https://h/repo.git?rev=main":       "has only ref=",
 		"https://h/repo.git?ref=":           "name a branch",
@@ -56,6 +58,14 @@ func TestASourceIsAFileUnlessItIsPlainlyARepository(t *testing.T) {
 		"https://u:hunter2%@h/channel.yaml": "percent-encode",
 	} {
 		check(t, text, describe(Parse(text)), want)
+	}
+}
+
+func TestAnOCITagHasAtMost128Characters(t *testing.T) {
+	for length, want := range map[int]string{128: "oci oci://h/", 129: "write oci://"} {
+		tag := "1.0.0-" + strings.Repeat("a", length-len("1.0.0-"))
+		check(t, tag, describe(Parse("oci://h/fleet:"+tag)), want)
+		check(t, tag, describe(Chart("oci://h", "app", tag)), want)
 	}
 }
 
@@ -90,7 +100,9 @@ func TestAChartNeedsAnExactVersion(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"https://h/r.git//d?ref=a", "git@h:r", "oci://h/n:t//d", "s3://b/k", "github.com/o/r/d"} {
+	for _, seed := range []string{
+		"https://h/r.git//d?ref=a", "git@h:r", "oci://h/n:t//d", "s3://b/k", "github.com/o/r/d",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -14,7 +14,7 @@ var (
 	chartName    = regexp.MustCompile(`^\w[\w./-]*$`)
 )
 
-// IsExactVersion tells a chart's version from a range of them.
+// IsExactVersion reports whether a text is one version of a chart, and not a range of versions.
 func IsExactVersion(version string) bool { return exactVersion.MatchString(version) }
 
 // Chart returns the address of a chart in a repository or a registry. Without a
@@ -30,7 +30,8 @@ func Chart(repository, name, version string) (Address, error) {
 	case err != nil:
 		return Address{}, errInvalid
 	case location.Host == "" || !chartName.MatchString(name):
-		return Address{}, errors.New("give the URL of the chart's repository, and beside it the chart's name and version")
+		const advice = "give the URL of the chart's repository, and beside it the chart's name and version"
+		return Address{}, errors.New(advice)
 	case !IsExactVersion(version):
 		return Address{}, fmt.Errorf("chart %s needs an exact version such as 1.2.3, and has %q", name, version)
 	case location.Scheme != "oci":
