@@ -25,6 +25,7 @@ linters:
           allow:
           - channeld.io/channeld/internal/base/errlist
           - channeld.io/channeld/internal/base/parallel
+          - channeld.io/channeld/internal/base/phrase
           - channeld.io/channeld/internal/render/variables/substitute
           - channeld.io/channeld/internal/base/suggest
           - channeld.io/channeld/internal/base/untyped

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -11,9 +13,9 @@ import (
 // fewToList is the number of objects of a kind up to which a GET for each is cheaper than a list.
 const fewToList = 2
 
-// Group is some objects that one list could return.
+// Group is a set of objects that one list request could return.
 type Group struct {
-	// Query has the objects' kind, and their namespace if they all have the same.
+	// Query has the objects' kind. It also has their namespace, if they are all in the same namespace.
 	Query Query
 	IDs   []manifest.ID
 }
@@ -23,48 +25,63 @@ type Group struct {
 //
 // list returns an answer for every ID of its group. It returns nil if the list has failed or is too
 // long to be worth reading. Both functions are called from several goroutines.
-func GetOrList[T any](ids []manifest.ID, get func(manifest.ID) T, list func(Group) map[manifest.ID]T) map[manifest.ID]T {
+func GetOrList[T any](
+	ids []manifest.ID, get func(manifest.ID) T, list func(Group) map[manifest.ID]T,
+) map[manifest.ID]T {
+	read := func(group Group) map[manifest.ID]T {
+		if len(group.IDs) == 1 {
+			return map[manifest.ID]T{group.IDs[0]: get(group.IDs[0])}
+		}
+		return list(group)
+	}
 	answers := make(map[manifest.ID]T, len(ids))
 	isAnswered := func(id manifest.ID) bool {
 		_, answered := answers[id]
 		return answered
 	}
-	for _, groupsOf := range []func([]manifest.ID) []Group{acrossNamespaces, withinNamespaces} {
-		for _, listed := range parallel.Map(groupsOf(ids), parallel.Requests, list) {
-			maps.Copy(answers, listed)
+	tried := sets.New[Query]()
+	for ids = slices.Clone(ids); len(ids) > 0; ids = slices.DeleteFunc(ids, isAnswered) {
+		// The gets and lists of a round run together, so there is a second round only if a list has failed.
+		for _, found := range parallel.Map(nextReads(ids, tried), parallel.Requests, read) {
+			maps.Copy(answers, found)
 		}
-		ids = slices.DeleteFunc(slices.Clone(ids), isAnswered)
-	}
-	for i, answer := range parallel.Map(ids, parallel.Requests, get) {
-		answers[ids[i]] = answer
 	}
 	return answers
 }
 
-// acrossNamespaces returns a group for each kind whose objects are in several namespaces.
-func acrossNamespaces(ids []manifest.ID) []Group {
-	groups := groupBy(ids, func(id manifest.ID) Query { return Query{Kind: id.GroupKind()} })
-	return slices.DeleteFunc(groups, func(group Group) bool {
-		isElsewhere := func(id manifest.ID) bool { return id.Namespace != group.IDs[0].Namespace }
-		return !slices.ContainsFunc(group.IDs, isElsewhere)
-	})
-}
-
-func withinNamespaces(ids []manifest.ID) []Group {
-	return groupBy(ids, func(id manifest.ID) Query { return Query{Kind: id.GroupKind(), Namespace: id.Namespace} })
-}
-
-// groupBy leaves out the groups that are too small for a list.
-func groupBy(ids []manifest.ID, queryFor func(manifest.ID) Query) (groups []Group) {
-	byQuery := map[Query][]manifest.ID{}
-	for _, id := range ids {
-		query := queryFor(id)
-		byQuery[query] = append(byQuery[query], id)
-	}
-	for query, members := range byQuery {
-		if len(members) > fewToList {
-			groups = append(groups, Group{query, members})
+// nextReads puts each ID in the widest list that has not been tried, and adds those lists to tried.
+// An ID for which no list is left, or worth the cost, gets a group of its own.
+func nextReads(ids []manifest.ID, tried sets.Set[Query]) (reads []Group) {
+	addList := func(query Query, members []manifest.ID) bool {
+		if len(members) <= fewToList || tried.Has(query) {
+			return false
 		}
+		tried.Insert(query)
+		reads = append(reads, Group{query, members})
+		return true
+	}
+	for kind, ofKind := range groupBy(ids, manifest.ID.GroupKind) {
+		byNamespace := groupBy(ofKind, func(id manifest.ID) string { return id.Namespace })
+		if len(byNamespace) > 1 && addList(Query{Kind: kind}, ofKind) {
+			continue
+		}
+		for namespace, members := range byNamespace {
+			if addList(Query{Kind: kind, Namespace: namespace}, members) {
+				continue
+			}
+			for _, id := range members {
+				reads = append(reads, Group{IDs: []manifest.ID{id}})
+			}
+		}
+	}
+	return reads
+}
+
+func groupBy[K comparable](ids []manifest.ID, keyOf func(manifest.ID) K) map[K][]manifest.ID {
+	groups := map[K][]manifest.ID{}
+	for _, id := range ids {
+		key := keyOf(id)
+		groups[key] = append(groups[key], id)
 	}
 	return groups
 }

@@ -18,11 +18,11 @@ import (
 	"channeld.io/channeld/internal/base/suggest"
 )
 
-// ErrNotServed means that the cluster answered and has no such kind. A kind
-// whose API group did not answer gives another error: it may have objects.
+// ErrNotServed means that the cluster has answered and has no such kind. If the kind's API group has not answered,
+// the error is a different one, because the kind may still have objects.
 var ErrNotServed = errors.New("not served by this cluster")
 
-// Resource is where the objects of a kind are served.
+// Resource says where the API server serves the objects of a kind.
 type Resource struct {
 	schema.GroupVersionResource
 	Kind       schema.GroupKind
@@ -32,7 +32,7 @@ type Resource struct {
 	Categories []string
 }
 
-// Catalog is what a cluster served at one moment.
+// Catalog lists the kinds that a cluster served at one moment.
 type Catalog struct {
 	kinds  map[schema.GroupKind][]Resource // the preferred version first
 	groups []*restmapper.APIGroupResources
@@ -41,7 +41,7 @@ type Catalog struct {
 	// stored holds the preferred resources that have objects, by RESOURCE.GROUP.
 	stored   map[string]Resource
 	versions sets.Set[string]
-	// checked is set by CompleteCatalog.
+	// checked is set if CompleteCatalog has compared the catalog with the cluster's CRDs and APIServices.
 	checked bool
 }
 
@@ -69,10 +69,11 @@ func (c *Catalog) addResource(resource Resource) {
 	c.kinds[resource.Kind] = append(c.kinds[resource.Kind], resource)
 }
 
-// discover does not use restmapper.GetAPIGroupResources, which hides the groups
-// that failed and so makes their kinds look as if they were not served.
+// discover reads the catalog. It does not use restmapper.GetAPIGroupResources, which hides the groups that have
+// failed, so that their kinds would seem not to be served.
 func discover(ctx context.Context, client discovery.DiscoveryInterface) (*Catalog, error) {
-	groups, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, discovery.ToDiscoveryInterfaceWithContext(client))
+	withContext := discovery.ToDiscoveryInterfaceWithContext(client)
+	groups, lists, err := discovery.ServerGroupsAndResourcesWithContext(ctx, withContext)
 	failed, partial := discovery.GroupDiscoveryFailedErrorGroups(err)
 	if err != nil && !partial {
 		return nil, fmt.Errorf("asking the API server what it serves: %w", err)
@@ -95,7 +96,7 @@ func discover(ctx context.Context, client discovery.DiscoveryInterface) (*Catalo
 		}
 		c.groups = append(c.groups, &restmapper.APIGroupResources{Group: *group, VersionedResources: versioned})
 	}
-	// Discovery passes over a 404 for the core group, which every cluster has.
+	// Discovery ignores a 404 for the core group. Every cluster has that group, so such an answer is wrong.
 	if len(c.kinds[schema.GroupKind{Kind: "Namespace"}]) == 0 {
 		return nil, errors.New("asking the API server what it serves: its answer lacks the core API group")
 	}
@@ -135,13 +136,14 @@ func (c *Catalog) Find(kind schema.GroupKind, version string) (Resource, error) 
 	case c.silent.Has(kind.Group):
 		return Resource{}, SilentGroup(kind.Group)
 	case len(others) > 0:
-		return Resource{}, fmt.Errorf("version %s of %s is %w: use %s", version, kind, ErrNotServed, strings.Join(others, " or "))
+		served := strings.Join(others, " or ")
+		return Resource{}, fmt.Errorf("version %s of %s is %w: use %s", version, kind, ErrNotServed, served)
 	default:
 		return Resource{}, fmt.Errorf("kind %s is %w", kind, ErrNotServed)
 	}
 }
 
-// SilentGroup returns the error for a group that is among the Silent.
+// SilentGroup returns the error for an API group that does not answer. See [Catalog.Silent].
 func SilentGroup(group string) error {
 	return fmt.Errorf("API group %s does not answer: check its APIService", group)
 }
@@ -149,9 +151,10 @@ func SilentGroup(group string) error {
 // Versions returns each GROUP/VERSION that is served, and each GROUP/VERSION/KIND. Treat it as read-only.
 func (c *Catalog) Versions() sets.Set[string] { return c.versions }
 
-// Stored returns the preferred resource of every kind that has objects, by name.
+// Stored returns the preferred resource of every kind that stores objects, sorted by kind.
 func (c *Catalog) Stored() []Resource {
-	return slices.SortedFunc(maps.Values(c.stored), func(a, b Resource) int { return strings.Compare(a.Kind.String(), b.Kind.String()) })
+	byKind := func(a, b Resource) int { return strings.Compare(a.Kind.String(), b.Kind.String()) }
+	return slices.SortedFunc(maps.Values(c.stored), byKind)
 }
 
 // DefinedBy returns the resource of the CustomResourceDefinition with a name, if it is served.
@@ -165,14 +168,15 @@ func (c *Catalog) Silent() []string {
 	return sets.List(c.silent)
 }
 
-// Resolve returns the kind that a person means by "Deployment", "deployments",
-// "deploy" or "deployment.apps". The error for an unknown one has the near matches.
+// Resolve returns the kind that a person means by "Deployment", "deployments", "deploy" or "deployment.apps". For
+// an unknown name, the error suggests similar names.
 func (c *Catalog) Resolve(name string) (schema.GroupKind, error) {
 	if kind := cmp.Or(c.short[name], schema.ParseGroupKind(name)); c.kinds[kind] != nil {
 		return kind, nil
 	}
 	resource := schema.ParseGroupResource(strings.ToLower(name)).WithVersion("")
-	matches, _ := restmapper.NewDiscoveryRESTMapper(c.groups).KindsFor(resource) // the error says only that there are none
+	// The error is ignored, because it says only that nothing matches.
+	matches, _ := restmapper.NewDiscoveryRESTMapper(c.groups).KindsFor(resource)
 	names := sets.New[string]()
 	for _, match := range matches {
 		if match.Group == "" {
@@ -183,10 +187,12 @@ func (c *Catalog) Resolve(name string) (schema.GroupKind, error) {
 	if len(names) == 1 {
 		return matches[0].GroupKind(), nil
 	} else if len(names) > 1 {
-		return schema.GroupKind{}, fmt.Errorf("kind %q is ambiguous: use %s", name, strings.Join(sets.List(names), " or "))
+		choices := strings.Join(sets.List(names), " or ")
+		return schema.GroupKind{}, fmt.Errorf("kind %q is ambiguous: use %s", name, choices)
 	}
 	for kind := range c.kinds {
 		names.Insert(kind.Kind, kind.String())
 	}
-	return schema.GroupKind{}, fmt.Errorf("kind %q is %w%s", name, ErrNotServed, suggest.Near(name, sets.List(names)))
+	suggestion := suggest.Near(name, sets.List(names))
+	return schema.GroupKind{}, fmt.Errorf("kind %q is %w%s", name, ErrNotServed, suggestion)
 }

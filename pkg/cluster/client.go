@@ -1,5 +1,5 @@
-// Package cluster reads a Kubernetes cluster by kind: what it serves, and
-// summaries of the objects that it holds.
+// Package cluster reads and changes the objects of a Kubernetes cluster by kind. It finds out which kinds the
+// cluster serves, and describes objects without their content.
 package cluster
 
 import (
@@ -18,23 +18,22 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Client is a set of client-go clients with the catalog that they last saw. It
-// is safe for concurrent use.
+// Client combines client-go's clients with a cached Catalog. It is safe for concurrent use.
 type Client struct {
 	Dynamic   dynamic.Interface
 	Discovery discovery.DiscoveryInterface
-	// Metadata is optional. With it, lists leave the objects' content on the server.
+	// Metadata is optional. If it is set, lists and gets download only the metadata of objects.
 	Metadata metadata.Interface
-	// WithoutSecrets makes the cluster seem to serve none, so that none is ever read.
+	// WithoutSecrets removes the kind Secret from the catalog, so that no Secret is ever read.
 	WithoutSecrets bool
 
 	mu      sync.Mutex
 	catalog *Catalog
-	// checking lets one caller of Locate check the catalog for all.
+	// checking makes concurrent calls of Locate share one check of the catalog.
 	checking sync.Mutex
 }
 
-// Catalog returns what the cluster serves, asking only if it is not yet known.
+// Catalog returns the kinds that the cluster serves. It asks the server only if no catalog is cached.
 func (c *Client) Catalog(ctx context.Context) (*Catalog, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -45,14 +44,14 @@ func (c *Client) Catalog(ctx context.Context) (*Catalog, error) {
 	return c.catalog, err
 }
 
-// Forget makes the next call of Catalog ask again.
+// Forget drops the cached catalog, so that the next call of Catalog asks the server.
 func (c *Client) Forget() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.catalog = nil
 }
 
-// Refresh asks again at once. Meanwhile Catalog answers with what was known.
+// Refresh reads a new catalog now. Until it returns, Catalog returns the old one.
 func (c *Client) Refresh(ctx context.Context) (*Catalog, error) {
 	catalog, err := c.discover(ctx)
 	if err == nil {
@@ -115,7 +114,8 @@ func (c *Client) GetMetadata(ctx context.Context, resource Resource, id manifest
 	var live metav1.Object
 	var err error
 	if c.Metadata != nil {
-		live, err = c.Metadata.Resource(resource.GroupVersionResource).Namespace(id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
+		objects := c.Metadata.Resource(resource.GroupVersionResource).Namespace(id.Namespace)
+		live, err = objects.Get(ctx, id.Name, metav1.GetOptions{})
 	} else {
 		live, err = c.Objects(resource, id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
 	}
@@ -148,9 +148,10 @@ func (c *Client) Delete(ctx context.Context, object *Object) error {
 		PropagationPolicy: new(metav1.DeletePropagationBackground),
 	}
 	err = c.Objects(resource, object.Namespace).Delete(ctx, object.Name, options)
-	// A 404 that names no object says that the version is gone, not the object.
+	// A 404 that names no object means that the API version is gone. The object may still exist.
 	if status := apierrors.APIStatus(nil); apierrors.IsNotFound(err) && errors.As(err, &status) {
-		if details := status.Status().Details; details != nil && details.Name != "" && !apierrors.IsUnexpectedServerError(err) {
+		details := status.Status().Details
+		if details != nil && details.Name != "" && !apierrors.IsUnexpectedServerError(err) {
 			return nil
 		}
 		c.Forget()

@@ -15,22 +15,25 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/pkg/manifest"
 )
 
 var (
-	definitions = Resource{GroupVersionResource: schema.GroupVersionResource{Group: manifest.CRD.Group, Version: "v1", Resource: "customresourcedefinitions"}, Kind: manifest.CRD}
-	apiServices = Resource{GroupVersionResource: schema.GroupVersionResource{Group: manifest.APIService.Group, Version: "v1", Resource: "apiservices"}, Kind: manifest.APIService}
+	definitions = v1Resource(manifest.CRD, "customresourcedefinitions")
+	apiServices = v1Resource(manifest.APIService, "apiservices")
 )
 
-// discoveryLag covers the moment between a definition being established and
-// discovery showing it.
+func v1Resource(kind schema.GroupKind, name string) Resource {
+	return Resource{GroupVersionResource: kind.WithVersion("v1").GroupVersion().WithResource(name), Kind: kind}
+}
+
+// discoveryLag is how long to wait for discovery to show a CRD that has just been established.
 var discoveryLag = wait.Backoff{Duration: 50 * time.Millisecond, Factor: 2, Steps: 4}
 
-// CompleteCatalog asks discovery again, and checks its answer against the CRDs and
-// APIServices that exist: an API server that has just started answers without
-// their groups, and without an error. Groups that are missing count as Silent.
-// An account that may not list those two kinds has to take discovery's word.
+// CompleteCatalog reads a new catalog, and compares it with the CRDs and APIServices that exist. An API server that
+// has just started leaves their groups out of discovery, and reports no error. Such groups count as Silent. If the
+// account may not list CRDs and APIServices, the catalog is trusted as it is.
 func (c *Client) CompleteCatalog(ctx context.Context) (*Catalog, error) {
 	var catalog *Catalog
 	err := wait.ExponentialBackoffWithContext(ctx, discoveryLag, func(ctx context.Context) (complete bool, err error) {
@@ -44,8 +47,8 @@ func (c *Client) CompleteCatalog(ctx context.Context) (*Catalog, error) {
 	return catalog, nil
 }
 
-// Locate returns the preferred resource of a kind. Unlike that of Catalog.Find,
-// its ErrNotServed has been checked, and so means that the kind has no objects.
+// Locate returns the preferred resource of a kind. Unlike Catalog.Find, it returns ErrNotServed only after checking
+// the catalog, so that error proves that the kind has no objects.
 func (c *Client) Locate(ctx context.Context, kind schema.GroupKind) (Resource, error) {
 	catalog, err := c.Catalog(ctx)
 	if err != nil {
@@ -68,9 +71,8 @@ func (c *Client) Locate(ctx context.Context, kind schema.GroupKind) (Resource, e
 }
 
 func (c *Client) checkedCatalog(ctx context.Context) (catalog *Catalog, complete bool, err error) {
-	registered, errs := parallel.Try([]Resource{definitions, apiServices}, 2, func(resource Resource) ([]string, error) {
-		return c.registeredNames(ctx, resource)
-	})
+	namesOf := func(resource Resource) ([]string, error) { return c.registeredNames(ctx, resource) }
+	registered, errs := parallel.Try([]Resource{definitions, apiServices}, 2, namesOf)
 	if err := errors.Join(errs...); err != nil {
 		return nil, false, err
 	}
@@ -88,7 +90,8 @@ func (c *Client) checkedCatalog(ctx context.Context) (catalog *Catalog, complete
 }
 
 func (c *Client) registeredNames(ctx context.Context, resource Resource) ([]string, error) {
-	// The APIService of a CRD's group outlives the CRD for a moment.
+	// Leave out the APIServices that the server manages for CRDs, because they stay for a moment after the CRD has
+	// gone.
 	query := Query{Labels: "kube-aggregator.kubernetes.io/automanaged!=true", PageSize: LargePage}
 	var names []string
 	_, err := c.visit(ctx, resource, query, func(object metav1.Object) error {
@@ -103,8 +106,8 @@ func (c *Client) registeredNames(ctx context.Context, resource Resource) ([]stri
 	return names, err
 }
 
-// missingGroups takes the names of CRDs, which are RESOURCE.GROUP, and of
-// APIServices, which are VERSION.GROUP.
+// missingGroups returns the API groups that the catalog should have and lacks. It takes the names of the CRDs,
+// which are RESOURCE.GROUP, and the names of the APIServices, which are VERSION.GROUP.
 func (c *Client) missingGroups(ctx context.Context, catalog *Catalog, crds, services []string) ([]string, error) {
 	known := catalog.silent.Clone()
 	for _, group := range catalog.groups {
@@ -137,15 +140,10 @@ func (c *Client) missingGroups(ctx context.Context, catalog *Catalog, crds, serv
 }
 
 func shouldBeServed(crd *unstructured.Unstructured) bool {
-	versions, _, _ := unstructured.NestedSlice(crd.Object, "spec", "versions")
-	conditions, _, _ := unstructured.NestedSlice(crd.Object, "status", "conditions")
-	isServed := func(item any) bool {
-		version, _ := item.(map[string]any)
-		return version["served"] == true
+	isServed := func(version any) bool { return untyped.Map(version)["served"] == true }
+	isEstablished := func(condition any) bool {
+		return untyped.Text(condition, "type") == "Established" && untyped.Text(condition, "status") == "True"
 	}
-	isEstablished := func(item any) bool {
-		condition, _ := item.(map[string]any)
-		return condition["type"] == "Established" && condition["status"] == "True"
-	}
-	return slices.ContainsFunc(versions, isServed) && slices.ContainsFunc(conditions, isEstablished)
+	return slices.ContainsFunc(untyped.List(crd.Object, "spec", "versions"), isServed) &&
+		slices.ContainsFunc(untyped.List(crd.Object, "status", "conditions"), isEstablished)
 }

@@ -15,16 +15,16 @@ import (
 
 const (
 	defaultPageSize = 500
-	// LargePage is a PageSize for metadata that is all kept anyway.
+	// LargePage is a PageSize for a caller that keeps all of the listed metadata in memory anyway.
 	LargePage = 10_000
 )
 
 // Query selects objects of one kind.
 type Query struct {
 	Kind schema.GroupKind
-	// Version is the API version to read through; empty is the preferred one.
+	// Version is the API version to read. If it is empty, the preferred version is read.
 	Version string
-	// Namespace is empty for all, and ignored if the kind is not namespaced.
+	// Namespace is empty for all namespaces. It is ignored if the kind is cluster-scoped.
 	Namespace string
 	// Labels and Fields are selectors, as kubectl takes them.
 	Labels, Fields string
@@ -71,11 +71,17 @@ func (c *Client) Visit(ctx context.Context, query Query, visit func(metav1.Objec
 	return c.visit(ctx, resource, query, visit)
 }
 
-func (c *Client) visit(ctx context.Context, resource Resource, query Query, visit func(metav1.Object) error) (string, error) {
+func (c *Client) visit(
+	ctx context.Context, resource Resource, query Query, visit func(metav1.Object) error,
+) (string, error) {
 	if !resource.Namespaced {
 		query.Namespace = ""
 	}
-	options := metav1.ListOptions{LabelSelector: query.Labels, FieldSelector: query.Fields, Limit: cmp.Or(query.PageSize, defaultPageSize)}
+	options := metav1.ListOptions{
+		LabelSelector: query.Labels,
+		FieldSelector: query.Fields,
+		Limit:         cmp.Or(query.PageSize, defaultPageSize),
+	}
 	for {
 		page, err := c.page(ctx, resource, query, options)
 		if apierrors.IsNotFound(err) {
@@ -105,7 +111,9 @@ type listPage interface {
 	metav1.ListInterface
 }
 
-func (c *Client) page(ctx context.Context, resource Resource, query Query, options metav1.ListOptions) (listPage, error) {
+func (c *Client) page(
+	ctx context.Context, resource Resource, query Query, options metav1.ListOptions,
+) (listPage, error) {
 	if query.Content || c.Metadata == nil {
 		return c.Objects(resource, query.Namespace).List(ctx, options)
 	}

@@ -23,17 +23,19 @@ var Appliers = sets.New(
 	"kustomize-controller", "helm", "helm-controller", "argocd-controller",
 )
 
-// byHand begins the field manager names of the tools that people edit with.
+// byHand holds the prefixes of the field manager names of the tools that people edit objects with.
 var byHand = []string{"kubectl", "k9s", "Mozilla", "node-fetch", "Lens", "headlamp", "curl"}
 
 // ByHand reports whether a field manager is a tool that people edit with.
 func ByHand(manager string) bool {
-	return manager == "oc" || slices.ContainsFunc(byHand, func(prefix string) bool { return strings.HasPrefix(manager, prefix) })
+	isPrefix := func(prefix string) bool { return strings.HasPrefix(manager, prefix) }
+	return manager == "oc" || slices.ContainsFunc(byHand, isPrefix)
 }
 
-// IsOurs reports whether an entry of managedFields is that of channeld's apply.
+// IsOurs reports whether an entry of managedFields records channeld's server-side apply.
 func IsOurs(entry metav1.ManagedFieldsEntry) bool {
-	return entry.Manager == FieldManager && entry.Operation == metav1.ManagedFieldsOperationApply && entry.Subresource == ""
+	isApply := entry.Operation == metav1.ManagedFieldsOperationApply
+	return entry.Manager == FieldManager && isApply && entry.Subresource == ""
 }
 
 // FieldsOf returns the fields of an entry. The server has checked that they decode.
@@ -54,7 +56,7 @@ func OwnedBy(entries []metav1.ManagedFieldsEntry, match func(metav1.ManagedField
 	return set
 }
 
-// OwnsBelow reports whether a set has any field inside another.
+// OwnsBelow reports whether a set has any field that lies inside the given field.
 func OwnsBelow(set *fieldpath.Set, field fieldpath.Path) bool {
 	for _, element := range field {
 		set = set.WithPrefix(element)
@@ -70,8 +72,8 @@ func FieldName(element fieldpath.PathElement) string {
 	return *element.FieldName
 }
 
-// StringDataKeys returns the keys of a Secret that a manager has applied as
-// stringData. The server writes them to data, and leaves the owners of that as they were.
+// StringDataKeys returns the keys of a Secret that a manager has applied as stringData. The server copies their
+// values to data, but does not change the owners of the keys in data.
 func StringDataKeys(entry metav1.ManagedFieldsEntry) (keys []string) {
 	if !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:stringData"`)) {
 		return nil

@@ -10,8 +10,7 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Object is what a decision needs to know of a live object. It has none of the
-// object's content.
+// Object holds the metadata of a live object that decisions need. It has none of the object's content.
 type Object struct {
 	manifest.ID
 	UID             types.UID
@@ -21,11 +20,11 @@ type Object struct {
 	Owners          []metav1.OwnerReference
 	Finalizers      []string
 	Terminating     bool
-	// Managers are the field managers that wrote more than the status.
+	// Managers are the field managers that have written to the object, apart from its status.
 	Managers []string
 }
 
-// Describe summarises an object of a kind.
+// Describe returns the Object for a live object of a kind.
 func Describe(kind schema.GroupKind, live metav1.Object) *Object {
 	o := &Object{
 		ID:              manifest.NewID(kind, live.GetNamespace(), live.GetName()),

@@ -32,11 +32,15 @@ func (p MetadataPatch) JSON() []byte {
 }
 
 // Patch patches an object and returns its metadata as it then is.
-func (c *Client) Patch(ctx context.Context, resource Resource, id manifest.ID, how types.PatchType, patch []byte, options metav1.PatchOptions) (metav1.Object, error) {
+func (c *Client) Patch(
+	ctx context.Context, resource Resource, id manifest.ID,
+	how types.PatchType, patch []byte, options metav1.PatchOptions,
+) (metav1.Object, error) {
 	if c.Metadata == nil {
 		return c.Objects(resource, id.Namespace).Patch(ctx, id.Name, how, patch, options)
 	}
-	return c.Metadata.Resource(resource.GroupVersionResource).Namespace(id.Namespace).Patch(ctx, id.Name, how, patch, options)
+	objects := c.Metadata.Resource(resource.GroupVersionResource).Namespace(id.Namespace)
+	return objects.Patch(ctx, id.Name, how, patch, options)
 }
 
 // PatchMetadata patches an object's metadata as a field manager. Its errors
@@ -49,8 +53,8 @@ func (c *Client) PatchMetadata(ctx context.Context, id manifest.ID, patch Metada
 	return Explain(id, nil, err)
 }
 
-// Release takes channeld's marks off an object. Our entry in managedFields stays,
-// and the values with it.
+// Release removes channeld's marks from an object. channeld's entry in managedFields stays, and so do the values
+// that channeld has applied.
 func (c *Client) Release(ctx context.Context, object *Object) error {
 	patch := MetadataPatch{
 		UID:         object.UID,

@@ -13,7 +13,7 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// explained is an error in our words. Those of the cause are for matching only.
+// explained is an error with channeld's own text. The cause is there only for errors.Is and errors.As.
 type explained struct {
 	text  string
 	cause error
@@ -25,15 +25,21 @@ func (e *explained) Unwrap() error { return e.cause }
 var (
 	unknownField = regexp.MustCompile(`(\.[\w.\[\]=",/-]+): field not declared in schema`)
 	typedPrefix  = regexp.MustCompile(`^failed to create typed patch object \(.*?\): `)
-	// valueDump is a whole struct, printed by the server where a short value would be.
+	// valueDump matches a whole Go struct that the server has printed as the invalid value.
 	valueDump = regexp.MustCompile(`(?s)Invalid value: [\w.&\[\]]*\{.*?\}: ([a-z])`)
-	// harmless are the server's messages that are known to quote no value.
-	harmless = regexp.MustCompile(`^[\w.-]+ "[^"]*" is forbidden: (User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*" (in the namespace "[^"]*"|at the cluster scope)$|unable to create new content in namespace \S+ because it is being terminated$)|^namespaces "[^"]*" not found$`)
+	// harmless matches the server's messages that are known to quote no value.
+	harmless = regexp.MustCompile(`^[\w.-]+ "[^"]*" is forbidden: (` + notPermitted + `|` + terminating + `)$` +
+		`|^namespaces "[^"]*" not found$`)
 )
 
-// Explain words the server's refusal of a write to an object: more briefly, and
-// without any value for a Secret, or if the object's annotations say that it holds
-// sensitive ones. Other errors pass as they are.
+const (
+	notPermitted = `User "[^"]*" cannot \w+ resource "[^"]*" in API group "[^"]*" ` +
+		`(in the namespace "[^"]*"|at the cluster scope)`
+	terminating = `unable to create new content in namespace \S+ because it is being terminated`
+)
+
+// Explain shortens the server's refusal of a write to an object. If the object is a Secret, or its annotations say
+// that it holds sensitive values, the text quotes no value. Other errors are returned unchanged.
 func Explain(id manifest.ID, annotations map[string]string, err error) error {
 	var refusal *apierrors.StatusError
 	if _, done := errors.AsType[*explained](err); done || !errors.As(err, &refusal) {
@@ -57,7 +63,7 @@ func Explain(id manifest.ID, annotations map[string]string, err error) error {
 	return &explained{text, err}
 }
 
-// IsInvalid reports whether the server has refused an object for what it says, and so always will.
+// IsInvalid reports whether the server has refused an object because of its content, so that a retry cannot help.
 func IsInvalid(err error) bool {
 	refusal, isRefusal := errors.AsType[*apierrors.StatusError](err)
 	return isRefusal && (apierrors.IsInvalid(refusal) || typedPrefix.MatchString(refusal.ErrStatus.Message))
@@ -68,12 +74,13 @@ func IsSensitive(id manifest.ID, annotations map[string]string) bool {
 	return id.GroupKind() == manifest.Secret || annotations[manifest.SensitiveAnnotation] != ""
 }
 
-// withoutValues tells of a refused object by its fields and the kind of fault
-// alone: the server, its policies and its webhooks all quote values.
+// withoutValues describes a refusal only by the fields and the kinds of fault. The messages of the server, of its
+// policies and of its webhooks may all quote values.
 func withoutValues(refusal *apierrors.StatusError) string {
 	var faults []string
 	for _, cause := range Causes(refusal) {
-		fault := strings.Replace(strings.ToLower(strings.TrimPrefix(string(cause.Type), "FieldValue")), "notsupported", "not supported", 1)
+		fault := strings.ToLower(strings.TrimPrefix(string(cause.Type), "FieldValue"))
+		fault = strings.Replace(fault, "notsupported", "not supported", 1)
 		if strings.Contains(cause.Message, "field is immutable") {
 			fault = "immutable"
 		}
@@ -85,14 +92,15 @@ func withoutValues(refusal *apierrors.StatusError) string {
 	if match := mistypedField.FindStringSubmatch(refusal.ErrStatus.Message); match != nil {
 		return "the server finds it invalid: " + match[1] + " has a value of the wrong type"
 	}
-	return fmt.Sprintf("the server refused it with status %d, in words that may quote a value: see them with kubectl and --dry-run=server", refusal.ErrStatus.Code)
+	return fmt.Sprintf("the server refused it with status %d, in words that may quote a value: "+
+		"see them with kubectl and --dry-run=server", refusal.ErrStatus.Code)
 }
 
 // mistypedField finds the field in a refusal of server-side apply, before the value that it quotes.
 var mistypedField = regexp.MustCompile(`^failed to create typed patch object \([^()]*\): \.([A-Za-z.]+): expected `)
 
-// Causes returns the fields for which the server's own validation, and not a
-// policy or a webhook, found an object invalid.
+// Causes returns the faults that the server's own validation has found in an object. It returns nil if a policy or
+// a webhook has refused the object.
 func Causes(err error) []metav1.StatusCause {
 	var refusal *apierrors.StatusError
 	if !errors.As(err, &refusal) || !apierrors.IsInvalid(refusal) || refusal.ErrStatus.Details == nil {

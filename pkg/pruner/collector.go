@@ -12,18 +12,19 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// fate is what becomes of an object if the prune goes ahead as it stands.
+// fate is what happens to an object if the prune goes ahead with the present verdicts.
 type fate struct {
-	// goes is set if the object is pruned, or collected because all its owners go or are gone.
+	// goes is set if the object is pruned, or if the garbage collector deletes it because all its owners are
+	// deleted.
 	goes bool
-	// pruned are the objects of this prune that take it along, and through the
-	// owners between them and it.
-	pruned  []types.UID
+	// pruned are the pruned objects that cause this object to be deleted.
+	pruned []types.UID
+	// through are the owners between those pruned objects and this object.
 	through []*cluster.Object
 	err     error
 }
 
-// fateOf does as the garbage collector would, walking up from the object.
+// fateOf predicts what the garbage collector does to an object, by following its owner references upward.
 func (r *review) fateOf(object *cluster.Object) *fate {
 	if r.going.Has(object.UID) {
 		return &fate{goes: true, pruned: []types.UID{object.UID}}
@@ -71,7 +72,7 @@ func (r *review) fateOfOwner(owned *cluster.Object, ref metav1.OwnerReference) *
 	return &above
 }
 
-// staying returns those of some objects that outlive the prune.
+// staying returns the objects that will still exist after the prune.
 func (r *review) staying(objects []*cluster.Object) (staying []*cluster.Object, err error) {
 	for _, object := range objects {
 		fate := r.fateOf(object)

@@ -10,9 +10,9 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// This file answers half of the second question: what is in it?
+// This file has the guards for what an object contains: data, or other objects.
 
-// storesData holds volumes and claims: no manifest can bring their data back.
+// storesData holds volumes and volume claims, because no manifest can bring their data back.
 func storesData(_ *review, candidate Candidate) (*hold, error) {
 	if isStorage(candidate.Object) {
 		return &hold{reason: "may hold data"}, nil
@@ -24,12 +24,13 @@ func isStorage(object *cluster.Object) bool {
 	return object.GroupKind() == manifest.PersistentVolume || object.GroupKind() == manifest.PersistentVolumeClaim
 }
 
+// isContainer reports whether Kubernetes deletes other objects with this one even though it does not own them.
 func isContainer(object *cluster.Object) bool {
 	return object.GroupKind() == manifest.Namespace || object.GroupKind() == manifest.CRD
 }
 
-// holdsOthers holds a Namespace or a CRD with anything in it that is neither being
-// pruned nor a descendant of something that is.
+// holdsOthers holds a Namespace or a CRD that still contains an object which would otherwise stay. An object would
+// not stay if it is pruned too, or if its owners are.
 func holdsOthers(r *review, candidate Candidate) (*hold, error) {
 	switch candidate.GroupKind() {
 	case manifest.Namespace:
@@ -48,8 +49,8 @@ func (r *review) namespaceContents(namespace *cluster.Object) (*hold, error) {
 	contents := func(kind schema.GroupKind) (*hold, error) {
 		return r.survivors("still holds ", listKey{kind: kind, namespace: namespace.Name})
 	}
-	// What held it before spares a list of every other kind.
-	if cause, wasHeld := r.Causes[namespace.UID]; wasHeld {
+	// Start with the kind that held the Namespace last time. That often saves listing every other kind.
+	if cause, wasHeld := r.pruner.Causes[namespace.UID]; wasHeld {
 		if h, err := contents(cause.GroupKind()); h != nil || err != nil {
 			return h, err
 		}
@@ -80,7 +81,7 @@ func (r *review) instances(crd *cluster.Object) (*hold, error) {
 
 func (r *review) declaredWhere(match func(manifest.ID) bool) []manifest.ID {
 	var ids []manifest.ID
-	for id, declared := range r.Declared {
+	for id, declared := range r.pruner.Declared {
 		if declared.Skip == "" && match(id) {
 			ids = append(ids, id)
 		}
@@ -88,18 +89,19 @@ func (r *review) declaredWhere(match func(manifest.ID) bool) []manifest.ID {
 	return ids
 }
 
-// survivors holds for the listed objects that would outlive this prune but for
-// the deletion of their container.
+// survivors returns a hold if any listed object would be deleted only because its Namespace or its CRD is.
 func (r *review) survivors(prefix string, key listKey) (*hold, error) {
 	listed := r.seen.list(key)
 	var certain, others []*cluster.Object
 	for _, object := range listed.objects {
-		// Somebody else's custom resource needs its operator until its finalizers are off.
+		// A terminating custom resource still needs its CRD and its operator until its finalizers have been
+		// removed.
 		finishing := key.namespace == "" && len(object.Finalizers) > 0
 		switch {
-		case key.namespace != "" && object.Namespace == "": // an earlier cause may be of a kind that has no namespace
-		case r.going.Has(object.UID) || object.Terminating && !finishing || incidental(object):
-		case keepReason(object) != "" || foundational(object) != "" || isStorage(object) && !allowed(object):
+		case key.namespace != "" && object.Namespace == "":
+			// The kind of an earlier cause may be cluster-scoped. Such an object is not in the Namespace.
+		case r.going.Has(object.UID) || object.Terminating && !finishing || isIncidental(object):
+		case keepReason(object) != "" || systemReason(object) != "" || isStorage(object) && !allowed(object):
 			certain = append(certain, object)
 		default:
 			others = append(others, object)
@@ -113,11 +115,12 @@ func (r *review) survivors(prefix string, key listKey) (*hold, error) {
 	return holdFor(prefix, append(certain, staying...)), err
 }
 
-// incidental reports whether an object appears by itself and holds nothing that
-// would be missed: the Lease of a leader election, the Endpoints of a Service.
-func incidental(object *cluster.Object) bool {
+// isIncidental reports whether an object is created automatically and holds nothing that would be missed, such as
+// the Lease of a leader election or the Endpoints of a Service.
+func isIncidental(object *cluster.Object) bool {
 	kind := object.GroupKind()
 	generated := kind == manifest.Endpoints && slices.Equal(object.Managers, []string{"kube-controller-manager"})
-	unclaimed := len(object.Owners) == 0 && object.Marks().Channel == "" && keepReason(object) == "" && object.Labels[manifest.RecordLabel] == ""
+	isChannelds := object.Marks().Channel != "" || object.Labels[manifest.RecordLabel] != ""
+	unclaimed := len(object.Owners) == 0 && !isChannelds && keepReason(object) == ""
 	return unclaimed && (generated || kind == manifest.Lease || inEveryNamespace(object))
 }

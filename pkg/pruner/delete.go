@@ -15,29 +15,31 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Remover is how the pruner changes a cluster. [cluster.Client] is one.
+// Remover deletes and releases objects for the pruner. [cluster.Client] implements it.
 type Remover interface {
 	Delete(context.Context, *cluster.Object) error
 	Release(context.Context, *cluster.Object) error
 }
 
-// maxConflicts is how often an object may change under a delete before it counts as failed.
+// maxConflicts is how many times a delete may find the object changed before the delete counts as failed.
 const maxConflicts = 4
 
-// Delete releases the Releasable among the verdicts and deletes the Deletable, in
-// the reverse of the order in which objects are applied. It returns the verdicts
-// as they then stand. The objects in noWait are never Deferred.
-func (p *Pruner) Delete(ctx context.Context, remover Remover, judged []Verdict, noWait sets.Set[types.UID]) []Verdict {
+// Delete releases the Releasable objects and deletes the Deletable objects, in the reverse of the order in which
+// objects are applied. It returns the updated verdicts. The objects in noWait are never Deferred.
+func (p *Pruner) Delete(
+	ctx context.Context, remover Remover, judged []Verdict, noWait sets.Set[types.UID],
+) []Verdict {
 	verdicts := slices.Clone(judged)
 	for stage := manifest.StageCount - 1; stage >= 0; stage-- {
 		if stage == manifest.StageCustom-1 {
 			verdicts = DeferForOperators(verdicts, noWait)
 		}
 		inStage := func() []*Verdict {
-			return slices.DeleteFunc(withDecision(verdicts, Deletable), func(v *Verdict) bool { return manifest.StageOf(v.GroupKind()) != stage })
+			inOtherStage := func(v *Verdict) bool { return manifest.StageOf(v.GroupKind()) != stage }
+			return slices.DeleteFunc(withDecision(verdicts, Deletable), inOtherStage)
 		}
-		// What was judged together no longer goes together if one of them has
-		// stayed. Containers are looked into again in any case, since time has passed.
+		// The verdicts assumed that all Deletable objects go, so the guards run again if one of them has stayed.
+		// They always run again for Namespaces and CRDs, because something may have been put in them meanwhile.
 		containers := stage == manifest.StageDefinitions && len(withDecision(verdicts, Deleted)) > 0
 		if len(inStage()) > 0 && (containers || len(leaving(verdicts)) < len(leaving(judged))) {
 			p.Review(ctx, verdicts)
@@ -53,8 +55,8 @@ func (p *Pruner) Delete(ctx context.Context, remover Remover, judged []Verdict, 
 	return verdicts
 }
 
-// deleteAll deletes what next returns until that is nothing, judging again the
-// objects that have changed since they were judged.
+// deleteAll deletes the objects that next returns, until next returns none. It judges an object again if the object
+// has changed since its verdict.
 func (p *Pruner) deleteAll(ctx context.Context, remover Remover, verdicts []Verdict, next func() []*Verdict) {
 	for attempt := 1; ; attempt++ {
 		parallel.Each(next(), parallel.Requests, func(v *Verdict) {
@@ -77,14 +79,15 @@ func (p *Pruner) deleteAll(ctx context.Context, remover Remover, verdicts []Verd
 	}
 }
 
-// rejudge renews the verdict on an object that has changed.
+// rejudge replaces the verdict on an object that has changed.
 func (p *Pruner) rejudge(ctx context.Context, v *Verdict) error {
 	m, err := p.matcher(v.Rule)
 	if err != nil {
 		return err
 	}
-	// A list, because only the server can tell whether the field selector still matches.
-	selector := strings.TrimPrefix(m.FieldSelector+","+fields.OneTermEqualSelector("metadata.name", v.Name).String(), ",")
+	// This is a list and not a get, because only the server can tell whether the field selector still matches.
+	byName := fields.OneTermEqualSelector("metadata.name", v.Name).String()
+	selector := strings.TrimPrefix(m.FieldSelector+","+byName, ",")
 	found, err := p.Lister.List(ctx, cluster.Query{Kind: v.GroupKind(), Namespace: v.Namespace, Fields: selector})
 	switch {
 	case err != nil:
@@ -99,9 +102,9 @@ func (p *Pruner) rejudge(ctx context.Context, v *Verdict) error {
 	return nil
 }
 
-// DeferForOperators returns the verdicts with the Deletable of earlier stages
-// Deferred, if a custom resource waits for a finalizer: the operator that removes
-// it may be among them. Delete does so too; call it to see what would wait.
+// DeferForOperators returns a copy of the verdicts. If a deleted custom resource waits for a finalizer, the
+// Deletable objects of earlier stages become Deferred, because the operator that removes the finalizer may be among
+// them. Delete calls DeferForOperators itself; call it to see which objects would wait.
 func DeferForOperators(judged []Verdict, noWait sets.Set[types.UID]) []Verdict {
 	verdicts := slices.Clone(judged)
 	var waiting []manifest.ID

@@ -13,23 +13,22 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// This file answers the other half of the second question: what would the garbage
-// collector take along? No list tells what an object owns, so it starts from the
-// few kinds that must not be lost and walks upward.
+// This file has the guard for what the garbage collector would delete with an object. The API cannot list what an
+// object owns. So the guard lists the few kinds that must not be lost, and follows their owner references upward.
 
-// dependents is what must not be lost among all that the candidates of one
-// namespace own, by the UID of each candidate.
+// dependents describes the objects that must not be lost and that the candidates of one namespace own.
 type dependents struct {
+	// owned holds those objects by the UID of the candidate that owns them.
 	owned map[types.UID][]*cluster.Object
-	// contents says, of a Namespace or a CRD among them, what is in it.
+	// contents says, for each owned Namespace or CRD, what it still contains.
 	contents map[types.UID]*hold
 	err      error
 	// secretsErr is set if the account may not list Secrets.
 	secretsErr error
 }
 
-// ownsOthers holds an object whose deletion would let the garbage collector take,
-// at any depth, something that must not be lost.
+// ownsOthers holds an object if the garbage collector would then delete something that must not be lost, such as a
+// volume claim. The ownership may be indirect.
 func ownsOthers(r *review, candidate Candidate) (*hold, error) {
 	found := r.derived.dependents[candidate.Namespace]
 	if found == nil {
@@ -37,7 +36,8 @@ func ownsOthers(r *review, candidate Candidate) (*hold, error) {
 		r.derived.dependents[candidate.Namespace] = found
 	}
 	err := found.err
-	// Operators give their resources Secrets; Kubernetes gives its own kinds none.
+	// Only a custom resource is held when Secrets cannot be listed. Operators make their resources the owners of
+	// Secrets, but Kubernetes never does so for its own kinds.
 	if manifest.StageOf(candidate.GroupKind()) == manifest.StageCustom {
 		err = firstError(err, found.secretsErr)
 	}
@@ -45,19 +45,20 @@ func ownsOthers(r *review, candidate Candidate) (*hold, error) {
 	if h == nil {
 		return nil, err
 	}
-	h.joint = !slices.ContainsFunc(found.owned[candidate.UID], func(owned *cluster.Object) bool { return len(r.fateOf(owned).pruned) == 1 })
+	hasNoOtherOwner := func(owned *cluster.Object) bool { return len(r.fateOf(owned).pruned) == 1 }
+	h.joint = !slices.ContainsFunc(found.owned[candidate.UID], hasNoOtherOwner)
 	first := h.objects[0]
 	h.objects = append(h.objects, r.fateOf(first).through...)
 	if inside := found.contents[first.UID]; inside != nil {
 		h.reason = "owns " + first.String() + ", which " + inside.reason
 		h.objects = append(h.objects, inside.objects...)
-		h.lacking = inside.lacking
+		h.incomplete = inside.incomplete
 	}
 	return h, err
 }
 
-// findDependents looks in a namespace, or in all for objects that are in none: an
-// owner can reach no further.
+// findDependents searches one namespace, because a namespaced object can own objects only there. For cluster-scoped
+// candidates, namespace is empty and it searches the whole cluster.
 func (r *review) findDependents(namespace string) *dependents {
 	found := &dependents{owned: map[types.UID][]*cluster.Object{}, contents: map[types.UID]*hold{}}
 	own := r.ownThatMustStay(namespace)
@@ -65,7 +66,8 @@ func (r *review) findDependents(namespace string) *dependents {
 	for _, object := range own {
 		mustStay.Insert(object.UID)
 	}
-	listed := slices.DeleteFunc(r.listValuables(namespace, found), func(o *cluster.Object) bool { return mustStay.Has(o.UID) })
+	isOwn := func(object *cluster.Object) bool { return mustStay.Has(object.UID) }
+	listed := slices.DeleteFunc(r.listProtected(namespace, found), isOwn)
 
 	for _, object := range slices.Concat(own, listed) {
 		if object.Terminating || r.going.Has(object.UID) {
@@ -86,17 +88,18 @@ func (r *review) findDependents(namespace string) *dependents {
 	return found
 }
 
-// ownThatMustStay returns the channel's objects that have owners and are to
-// outlive the prune. A leftover that merely belongs to a controller goes with it.
+// ownThatMustStay returns the channel's objects that have owners and that have to survive the prune. A leftover
+// that is Kept only because it has a controller may be deleted with that controller.
 func (r *review) ownThatMustStay(namespace string) []*cluster.Object {
 	expendable := sets.New[types.UID]()
 	for _, v := range withDecision(r.verdicts, Kept) {
-		if keepReason(v.Object) == "" && !r.declares(v.Object) && !isStorage(v.Object) && !isContainer(v.Object) {
+		holdsData := isStorage(v.Object) || isContainer(v.Object)
+		if keepReason(v.Object) == "" && !r.pruner.declares(v.Object) && !holdsData {
 			expendable.Insert(v.UID)
 		}
 	}
 	var objects []*cluster.Object
-	for _, object := range r.Live {
+	for _, object := range r.pruner.Live {
 		if len(object.Owners) > 0 && (namespace == "" || object.Namespace == namespace) && !expendable.Has(object.UID) {
 			objects = append(objects, object)
 		}
@@ -104,9 +107,9 @@ func (r *review) ownThatMustStay(namespace string) []*cluster.Object {
 	return objects
 }
 
-// listValuables returns the claims, volumes, kept Secrets, Namespaces and CRDs
-// that have owners, whoever made them.
-func (r *review) listValuables(namespace string, found *dependents) []*cluster.Object {
+// listProtected returns the volume claims, volumes, Namespaces, CRDs and Secrets marked to keep that have owners.
+// It includes the objects that channeld has not applied.
+func (r *review) listProtected(namespace string, found *dependents) []*cluster.Object {
 	kinds := []schema.GroupKind{manifest.PersistentVolumeClaim, manifest.Secret}
 	if namespace == "" {
 		kinds = append(kinds, manifest.PersistentVolume, manifest.Namespace, manifest.CRD)
@@ -119,7 +122,7 @@ func (r *review) listValuables(namespace string, found *dependents) []*cluster.O
 		case forbidden && kind == manifest.Secret:
 			found.secretsErr = listed.err
 		case forbidden && kind != manifest.PersistentVolumeClaim:
-			// What is cluster-scoped and forbidden is not consulted.
+			// A cluster-scoped kind that this account may not list is left out of the check.
 		default:
 			found.err = firstError(found.err, listed.err)
 		}
@@ -134,7 +137,7 @@ func (r *review) listValuables(namespace string, found *dependents) []*cluster.O
 
 // containerMustStay reports whether a Namespace or a CRD would be held if it were pruned itself.
 func (r *review) containerMustStay(container *cluster.Object, found *dependents) bool {
-	if keepReason(container) != "" || foundational(container) != "" {
+	if keepReason(container) != "" || systemReason(container) != "" {
 		return true
 	}
 	inside, err := holdsOthers(r, Candidate{Object: container})

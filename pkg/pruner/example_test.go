@@ -16,13 +16,18 @@ import (
 func ExamplePrune() {
 	// The namespace example holds the ConfigMaps current and obsolete, both labelled app=web.
 	config := exampleCluster()
-	client := &cluster.Client{Dynamic: dynamic.NewForConfigOrDie(config), Discovery: discovery.NewDiscoveryClientForConfigOrDie(config)}
+	client := &cluster.Client{
+		Dynamic: dynamic.NewForConfigOrDie(config), Discovery: discovery.NewDiscoveryClientForConfigOrDie(config),
+	}
 
-	objects, err := manifest.Parse("web.yaml", []byte("{apiVersion: v1, kind: ConfigMap, metadata: {name: current, namespace: example}}"))
+	const current = "{apiVersion: v1, kind: ConfigMap, metadata: {name: current, namespace: example}}"
+	objects, err := manifest.Parse("web.yaml", []byte(current))
 	if err != nil {
 		log.Fatal(err)
 	}
-	spec := &pruner.PruneSpec{Kinds: []pruner.KindSpec{{Kind: "ConfigMap", Namespaces: []string{"example"}, LabelSelector: "app=web"}}}
+	spec := &pruner.PruneSpec{
+		Kinds: []pruner.KindSpec{{Kind: "ConfigMap", Namespaces: []string{"example"}, LabelSelector: "app=web"}},
+	}
 	verdicts, err := pruner.Prune(context.Background(), client, objects, spec, pruner.Options{})
 	if err != nil {
 		log.Fatal(err)

@@ -35,7 +35,7 @@ func (s *PruneSpec) Rules(addon string) []Rule {
 	return rules
 }
 
-// RuleError says that the objects of a rule could not be found.
+// RuleError says that the search for the objects of a rule has failed.
 type RuleError struct {
 	Rule Rule
 	Err  error
@@ -44,8 +44,8 @@ type RuleError struct {
 func (e *RuleError) Error() string { return e.Err.Error() }
 func (e *RuleError) Unwrap() error { return e.Err }
 
-// Find returns the candidates that the rules cover, in order, with the joined
-// RuleErrors of those that failed. Rules of one kind share a list.
+// Find returns the candidates that the rules cover, sorted by ID. The error joins a RuleError for each rule that
+// has failed. Rules for the same kind share one list request.
 func (p *Pruner) Find(ctx context.Context, rules []Rule) ([]Candidate, error) {
 	searches, errs := p.share(rules)
 	found, failures := parallel.Try(searches, parallel.Requests, func(s *search) ([]*cluster.Object, error) {
@@ -92,7 +92,8 @@ func (p *Pruner) matcher(rule Rule) (matcher, error) {
 		return matcher{rule, selector}, err
 	}
 	if p.Channel == "" || rule.Addon == "" {
-		return matcher{}, fmt.Errorf("%w for %s: it needs a labelSelector, or a channel and an addon", ErrBadSpec, rule.Kind)
+		const needs = "it needs a labelSelector, or a channel and an addon"
+		return matcher{}, fmt.Errorf("%w for %s: %s", ErrBadSpec, rule.Kind, needs)
 	}
 	selector, err := labels.ValidatedSelectorFromSet(manifest.Marks{Channel: p.Channel, Addon: rule.Addon}.Labels())
 	return matcher{rule, selector}, err
@@ -102,12 +103,12 @@ func (m matcher) covers(object *cluster.Object) bool {
 	if object.Namespace != "" && len(m.Namespaces) > 0 && !slices.Contains(m.Namespaces, object.Namespace) {
 		return false
 	}
-	// A copy of one of the addon's objects is not one of them.
+	// A copy of one of the addon's objects has the addon's labels, but does not belong to the addon.
 	return m.selector.Matches(labels.Set(object.Labels)) && (m.Selects() || object.Marks().Channel != "")
 }
 
-// listIn lists in the namespaces, or in all if there are none. It may return
-// objects of other namespaces too: one list of the cluster serves for several.
+// listIn lists objects in the given namespaces, or in all namespaces if none is given. For several namespaces it
+// lists the whole cluster once, so the result may include objects of other namespaces.
 func listIn(ctx context.Context, lister Lister, query cluster.Query, namespaces []string) ([]*cluster.Object, error) {
 	if len(namespaces) != 1 {
 		objects, err := lister.List(ctx, query)

@@ -8,9 +8,8 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Judge puts each candidate before the guards and returns a verdict for each,
-// in order. Candidates are judged together: a Namespace may go with what it
-// holds, but only if all of that goes.
+// Judge runs the guards and returns a verdict for each candidate, in the same order. The candidates are judged
+// together: a Namespace may be deleted with its contents, but only if all of the contents are deleted.
 func (p *Pruner) Judge(ctx context.Context, candidates []Candidate) []Verdict {
 	verdicts := make([]Verdict, len(candidates))
 	for i, candidate := range candidates {
@@ -20,10 +19,10 @@ func (p *Pruner) Judge(ctx context.Context, candidates []Candidate) []Verdict {
 	return verdicts
 }
 
-// Screen applies the guards that need nothing but the object, and makes no request.
+// Screen runs only the guards that need nothing but the object itself. It makes no request.
 func (p *Pruner) Screen(candidate Candidate) Verdict {
 	verdict := Verdict{Candidate: candidate, Decision: Deletable}
-	never, sharing := p.neverDeleted(candidate.Object), sharing(candidate.Object)
+	never, sharing := p.neverDeleted(candidate.Object), sharedReason(candidate.Object)
 	switch {
 	case never != "":
 		verdict.Decision, verdict.Reason = Kept, never
@@ -38,8 +37,8 @@ func (p *Pruner) Screen(candidate Candidate) Verdict {
 	return verdict
 }
 
-// Review judges the Deletable among the verdicts again, in place. Call it after
-// sparing some of them, since what they hold or use must then stay as well.
+// Review judges the Deletable verdicts again, in place. Call it after deciding to keep some of the objects, because
+// whatever those objects contain or use must then stay too.
 func (p *Pruner) Review(ctx context.Context, verdicts []Verdict) {
 	r := newReview(p, verdicts, newSnapshot())
 	for !r.settle(allGuards) {
@@ -47,16 +46,16 @@ func (p *Pruner) Review(ctx context.Context, verdicts []Verdict) {
 	}
 }
 
-// Loss says what data, or whose objects, would go with an object, or returns "".
-// It is for a delete that is followed by a create, which brings back neither.
+// Loss says what data, or which other objects, would be lost if an object were deleted. It returns "" if nothing
+// would. It is for an object that is deleted in order to be created again, which restores neither.
 func (p *Pruner) Loss(ctx context.Context, object *cluster.Object) string {
-	if reason := sharing(object); reason != "" {
+	if reason := sharedReason(object); reason != "" {
 		return reason
 	}
-	// What an earlier manifest allowed counts for nothing.
-	unexcused := *object
-	unexcused.Annotations = nil
-	alone := []Verdict{{Candidate: Candidate{Object: &unexcused}, Decision: Deletable}}
+	// Ignore a channeld.io/prune: allow on the live object, because it may come from an earlier manifest.
+	unannotated := *object
+	unannotated.Annotations = nil
+	alone := []Verdict{{Candidate: Candidate{Object: &unannotated}, Decision: Deletable}}
 	r := newReview(p, alone, newSnapshot())
 	for !r.settle(lossGuards) {
 		r.seen.fill(ctx, p.Lister)
@@ -72,7 +71,7 @@ func TerminatingReason(object *cluster.Object) string {
 	return "is being deleted and waits for finalizer " + strings.Join(object.Finalizers, ", ")
 }
 
-// allowed reports whether a person has let the object go whatever it costs.
+// allowed reports whether a person has allowed the object to be deleted, whatever is lost with it.
 func allowed(object *cluster.Object) bool {
 	return object.Annotations[manifest.PruneAnnotation] == manifest.PruneAllow
 }

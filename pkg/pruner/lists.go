@@ -16,11 +16,15 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// itemsPerRequest is about how many listed objects cost as much as one more request.
+// itemsPerRequest is roughly how many objects in a list cost as much as one more request.
 const itemsPerRequest = 100
+
+// noLimit reads a list whatever its length.
+const noLimit = math.MaxInt32
 
 var errLongList = errors.New("the list is longer than it is worth")
 
+// readLists returns a listing for each key.
 func readLists(ctx context.Context, lister Lister, keys []listKey) map[listKey]*listing {
 	byKind := map[listKey][]listKey{}
 	for _, key := range keys {
@@ -29,25 +33,23 @@ func readLists(ctx context.Context, lister Lister, keys []listKey) map[listKey]*
 		byKind[everywhere] = append(byKind[everywhere], key)
 	}
 	listings := map[listKey]*listing{}
-	for _, found := range parallel.Map(slices.Collect(maps.Values(byKind)), parallel.Requests, func(group []listKey) map[listKey]*listing {
-		return readListsOfKind(ctx, lister, group, 0)
-	}) {
+	read := func(group []listKey) map[listKey]*listing { return readListsOfKind(ctx, lister, group) }
+	for _, found := range parallel.Map(slices.Collect(maps.Values(byKind)), parallel.Requests, read) {
 		maps.Copy(listings, found)
 	}
 	return listings
 }
 
-// readListsOfKind serves keys that differ only in their namespace from one list
-// of the whole cluster, unless that is forbidden or much longer than theirs.
-// expected is how many objects theirs are known to hold.
-func readListsOfKind(ctx context.Context, lister Lister, keys []listKey, expected int) map[listKey]*listing {
+// readListsOfKind reads keys that differ only in their namespace. It lists the whole cluster once, unless that is
+// forbidden or costs more than one list for each namespace.
+func readListsOfKind(ctx context.Context, lister Lister, keys []listKey) map[listKey]*listing {
 	listings := map[listKey]*listing{}
 	everywhere := keys[0]
 	everywhere.namespace = ""
 	if len(keys) > 1 {
-		limit := expected + itemsPerRequest*len(keys)
+		limit := itemsPerRequest * len(keys)
 		if slices.Contains(keys, everywhere) {
-			limit = math.MaxInt32
+			limit = noLimit
 		}
 		whole := readList(ctx, lister, everywhere, limit)
 		if whole.err == nil {
@@ -55,14 +57,14 @@ func readListsOfKind(ctx context.Context, lister Lister, keys []listKey, expecte
 		}
 	}
 	for i, found := range parallel.Map(keys, parallel.Requests/4, func(key listKey) *listing {
-		return readList(ctx, lister, key, math.MaxInt32)
+		return readList(ctx, lister, key, noLimit)
 	}) {
 		listings[keys[i]] = found
 	}
 	return listings
 }
 
-// split shares a listing of all namespaces out among keys.
+// split divides a listing of all namespaces into a listing for each key.
 func (l *listing) split(keys []listKey) map[listKey]*listing {
 	byNamespace := map[string][]*cluster.Object{}
 	for _, object := range l.objects {
@@ -76,8 +78,8 @@ func (l *listing) split(keys []listKey) map[listKey]*listing {
 	return listings
 }
 
-// readList takes a kind to have no objects only once the lister has checked that
-// it is really not served.
+// readList reads one list, and fails if the list has more than limit objects. A kind counts as having no objects
+// only after the lister has confirmed that the kind is not served.
 func readList(ctx context.Context, lister Lister, key listKey, limit int) *listing {
 	found, err := visitList(ctx, lister, key, limit)
 	if apierrors.IsNotFound(err) || apierrors.IsResourceExpired(err) || errors.Is(err, cluster.ErrNotServed) {

@@ -11,10 +11,10 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// This file answers the third question: who still needs it?
+// This file has the guard for objects that other objects still use.
 
-// nameable holds the kinds that others name. With each is the kind, if any, whose
-// every object in the cluster counts as a user, besides the channel's own.
+// nameable lists the kinds that other objects refer to by name. The channel's own objects always count as users.
+// The value is a kind of which every object in the cluster counts as a user too, or is empty.
 var nameable = map[schema.GroupKind]schema.GroupKind{
 	manifest.ConfigMap:             manifest.Pod,
 	manifest.Secret:                manifest.Pod,
@@ -28,8 +28,8 @@ var nameable = map[schema.GroupKind]schema.GroupKind{
 	manifest.Service:               {},
 }
 
-// isNeeded holds an object that is named by a Pod, a claim or an object of the
-// channel that stays.
+// isNeeded holds an object that is still used by a Pod, by a volume claim, or by an object of the channel that
+// stays.
 func isNeeded(r *review, candidate Candidate) (*hold, error) {
 	userKind, isNameable := nameable[candidate.GroupKind()]
 	if !isNameable {
@@ -60,8 +60,8 @@ func isNeeded(r *review, candidate Candidate) (*hold, error) {
 	return first, err
 }
 
-// needs returns what an object names and cannot do without. A Pod that runs may
-// well rely on what it calls optional.
+// needs returns the objects that a user refers to and cannot do without. For a Pod that includes optional
+// references, because a running Pod may rely on them.
 func needs(user manifest.ID, references []manifest.Reference) []manifest.ID {
 	var targets []manifest.ID
 	for _, reference := range references {
@@ -75,7 +75,7 @@ func needs(user manifest.ID, references []manifest.Reference) []manifest.ID {
 func (r *review) declaredUsersOf(id manifest.ID) []manifest.ID {
 	if r.declaredUsers == nil {
 		r.declaredUsers = map[manifest.ID][]manifest.ID{}
-		for user, declared := range r.Declared {
+		for user, declared := range r.pruner.Declared {
 			if declared.Skip != "" {
 				continue
 			}
@@ -87,17 +87,22 @@ func (r *review) declaredUsersOf(id manifest.ID) []manifest.ID {
 	return r.declaredUsers[id]
 }
 
-// listsOfOwnUsers returns the lists that hold the channel's objects that stay and
-// whose manifests do not tell what they name: held leftovers, say, or the objects
-// of a suspended addon.
+// listsOfOwnUsers returns the lists to read in order to learn what some of the channel's objects refer to. Those
+// are the objects that stay and have no current manifest, such as held leftovers and the objects of a suspended
+// addon.
 func (r *review) listsOfOwnUsers() []listKey {
 	if r.derived.ownLists != nil {
 		return r.derived.ownLists
 	}
 	keys := sets.New[listKey]()
-	for _, object := range r.Live {
+	for _, object := range r.pruner.Live {
 		if r.lacksCurrentManifest(object) && !r.going.Has(object.UID) {
-			keys.Insert(listKey{kind: object.GroupKind(), namespace: object.Namespace, labels: ChannelSelector(r.Channel), references: true})
+			keys.Insert(listKey{
+				kind:       object.GroupKind(),
+				namespace:  object.Namespace,
+				labels:     ChannelSelector(r.pruner.Channel),
+				references: true,
+			})
 		}
 	}
 	r.derived.ownLists = slices.Grow(keys.UnsortedList(), 1)
@@ -111,24 +116,25 @@ func (r *review) lacksCurrentManifest(object *cluster.Object) bool {
 	if !manifest.CanName(object.GroupKind()) || object.Terminating {
 		return false
 	}
-	declared, marks := r.Declared[object.ID], object.Marks()
+	declared, marks := r.pruner.Declared[object.ID], object.Marks()
 	return marks.Channel != "" && (declared == nil || declared.Skip != "" || declared.Digest != marks.Hash)
 }
 
-// withoutCurrentManifest narrows a list of the channel's objects to those that it was read for.
+// withoutCurrentManifest keeps, from a list of the channel's objects, only the users that have no current manifest.
 func (r *review) withoutCurrentManifest(key listKey, users []*cluster.Object) []*cluster.Object {
 	if key.labels == "" {
 		return users
 	}
 	return slices.DeleteFunc(slices.Clone(users), func(user *cluster.Object) bool {
-		own := r.own(user.UID)
+		own := r.pruner.own(user.UID)
 		return own == nil || !r.lacksCurrentManifest(own)
 	})
 }
 
-// mayName spares the lists whose objects have no way to name a target.
+// mayName reports whether the objects of a list can refer to a target at all. If not, the list need not be read.
 func mayName(key listKey, target manifest.ID) bool {
-	callsServices := key.kind == manifest.CRD || key.kind == manifest.APIService || manifest.IsWebhookConfiguration(key.kind)
+	callsServices := key.kind == manifest.CRD || key.kind == manifest.APIService ||
+		manifest.IsWebhookConfiguration(key.kind)
 	switch {
 	case callsServices || target.GroupKind() == manifest.Service:
 		return callsServices && target.GroupKind() == manifest.Service

@@ -11,11 +11,17 @@ import (
 
 // neverDeleted returns why an object is never deleted, or "". No annotation overrides it.
 func (p *Pruner) neverDeleted(object *cluster.Object) string {
-	return cmp.Or(stillDeclared(p, object), keepReason(object), controlled(object), notOurs(p, object), foundational(object))
+	return cmp.Or(
+		stillDeclared(p, object),
+		keepReason(object),
+		controlled(object),
+		notOurs(p, object),
+		systemReason(object),
+	)
 }
 
-// ReasonDeclared is why a candidate is Kept that has turned out to be a declared
-// object under another API group.
+// ReasonDeclared is the Reason of a Kept candidate that is really a declared object, read through another API
+// group.
 const ReasonDeclared = "is declared"
 
 func stillDeclared(p *Pruner, object *cluster.Object) string {
@@ -31,7 +37,7 @@ func KeepMarker(object *cluster.Object) string {
 	if marker := object.Marker(manifest.KeepMarkers); marker != "" {
 		return marker
 	}
-	// Whoever misspelt the value on a live object did not mean "delete".
+	// Somebody who has misspelt the value on a live object did not mean that it should be deleted.
 	if value := object.Annotations[manifest.PruneAnnotation]; value != "" && value != manifest.PruneAllow {
 		return fmt.Sprintf("%s: %q", manifest.PruneAnnotation, value)
 	}
@@ -60,7 +66,8 @@ func controlled(object *cluster.Object) string {
 	if len(object.Owners) > 0 {
 		return fmt.Sprintf("is owned by %s %s", object.Owners[0].Kind, object.Owners[0].Name)
 	}
-	if inEveryNamespace(object) || len(object.Managers) == 1 && slices.Contains(controlPlaneManagers, object.Managers[0]) {
+	byControlPlane := len(object.Managers) == 1 && slices.Contains(controlPlaneManagers, object.Managers[0])
+	if inEveryNamespace(object) || byControlPlane {
 		return "was made by Kubernetes itself"
 	}
 	return ""
@@ -76,7 +83,8 @@ func notOurs(p *Pruner, object *cluster.Object) string {
 		return fmt.Sprintf("belongs to channel %q", channel)
 	case channel != "" && p.StateNamespace != "" && !marks.BelongTo(p.Channel, p.StateNamespace):
 		return fmt.Sprintf("belongs to the channel %q whose record is in namespace %s", channel, marks.StateNamespace)
-	case len(claims) > 0 && (!marks.Shared || allowed(object)): // a release takes nothing from its owner
+	// A shared object is only released, which takes nothing away from the tool that claims it.
+	case len(claims) > 0 && (!marks.Shared || allowed(object)):
 		return "belongs to " + claims[0].String()
 	}
 	return ""
@@ -84,7 +92,8 @@ func notOurs(p *Pruner, object *cluster.Object) string {
 
 var systemNamespaces = []string{"default", "kube-system", "kube-public", "kube-node-lease"}
 
-func foundational(object *cluster.Object) string {
+// systemReason says why Kubernetes or channeld itself needs an object, or returns "".
+func systemReason(object *cluster.Object) string {
 	if object.GroupKind() == manifest.Namespace && slices.Contains(systemNamespaces, object.Name) {
 		return "is part of every cluster"
 	}
@@ -96,5 +105,6 @@ func foundational(object *cluster.Object) string {
 
 func inEveryNamespace(object *cluster.Object) bool {
 	kind := object.GroupKind()
-	return kind == manifest.ServiceAccount && object.Name == "default" || kind == manifest.ConfigMap && object.Name == "kube-root-ca.crt"
+	return kind == manifest.ServiceAccount && object.Name == "default" ||
+		kind == manifest.ConfigMap && object.Name == "kube-root-ca.crt"
 }

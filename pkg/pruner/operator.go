@@ -8,23 +8,25 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// operator is an addon with CRDs that are no longer declared, and stay.
+// operator describes an addon whose CRDs may have left the source and still stay in the cluster.
 type operator struct {
+	// definitions are the addon's CRDs that are no longer declared and are not being deleted.
 	definitions []*cluster.Object
-	// declares and runs say whether the addon still declares anything, and any
-	// workload; ran whether a workload has left it.
-	declares, runs, ran bool
+	// declares is set if the addon still declares any object.
+	declares bool
+	// runs is set if the addon still declares a workload, and ran is set if a workload has left the addon.
+	runs, ran bool
 
 	asked bool
 	hold  *hold
 	err   error
 }
 
-// leaves reports whether the addon leaves, or at least all that ran in it.
+// leaves reports whether the whole addon is leaving, or at least all of its workloads.
 func (o *operator) leaves() bool { return !o.declares || o.ran && !o.runs }
 
-// runsOperator keeps an addon that leaves whole while a CRD of its, held or kept,
-// has instances: its operator has work to do.
+// runsOperator holds all the objects of a leaving addon while one of the addon's remaining CRDs has instances. The
+// addon's operator still has to look after those instances.
 func runsOperator(r *review, candidate Candidate) (*hold, error) {
 	o := r.operators()[candidate.Addon()]
 	if o == nil || len(o.definitions) == 0 || !o.leaves() {
@@ -58,7 +60,8 @@ func (r *review) operators() map[string]*operator {
 		if operators[addon] == nil {
 			operators[addon] = &operator{}
 		}
-		o, declared, isWorkload := operators[addon], r.Declared[object.ID] != nil, manifest.IsWorkload(object.GroupKind())
+		o := operators[addon]
+		declared, isWorkload := r.pruner.Declared[object.ID] != nil, manifest.IsWorkload(object.GroupKind())
 		o.declares = o.declares || declared
 		o.runs = o.runs || declared && isWorkload
 		o.ran = o.ran || !declared && isWorkload
@@ -67,11 +70,11 @@ func (r *review) operators() map[string]*operator {
 			slices.SortFunc(o.definitions, func(a, b *cluster.Object) int { return a.Compare(b.ID) })
 		}
 	}
-	for _, object := range r.Live {
+	for _, object := range r.pruner.Live {
 		note(object.Marks().Addon, object)
 	}
 	for _, v := range r.verdicts {
-		if r.own(v.UID) == nil && (v.Decision != Kept || keepReason(v.Object) != "") {
+		if r.pruner.own(v.UID) == nil && (v.Decision != Kept || keepReason(v.Object) != "") {
 			note(v.Addon(), v.Object)
 		}
 	}

@@ -11,15 +11,15 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// This file answers the first question: is it ours? channeld deletes what it
-// created or took over whole. An object that it only added to is shared.
+// This file decides whether an object is channeld's alone. channeld deletes an object only if it has created the
+// object or taken it over completely. An object to which channeld has only added fields is shared.
 
-// platformManagers are the field managers of kubeadm and of the clouds' add-on
-// managers. Whatever they have written to is part of the cluster.
+// platformManagers are the field managers of kubeadm and of the cloud providers' add-on managers. Any object that
+// they have written to is part of the cluster.
 var platformManagers = []string{"kubeadm", "eks", "kube-addon-manager", "aksService"}
 
-// sharing says why an object is not channeld's alone, or returns "".
-func sharing(object *cluster.Object) string {
+// sharedReason says why an object is not channeld's alone, or returns "".
+func sharedReason(object *cluster.Object) string {
 	marks := object.Marks()
 	switch {
 	case object.Annotations[manifest.ApplyAnnotation] == manifest.ApplyMerge:
@@ -32,8 +32,8 @@ func sharing(object *cluster.Object) string {
 	return partOfCluster(object)
 }
 
-// partOfCluster needs no mark, so it also knows the objects that were adopted
-// before there was one, or restored from a backup.
+// partOfCluster says why an object is part of the cluster, or returns "". It needs no mark on the object, so it
+// also works for objects that an older channeld has adopted, or that were restored from a backup.
 func partOfCluster(object *cluster.Object) string {
 	if object.GroupKind() == manifest.Node {
 		return "is a machine of the cluster"
@@ -46,24 +46,24 @@ func partOfCluster(object *cluster.Object) string {
 	return ""
 }
 
-// SharedOnAdoption reports whether an existing object becomes shared, and not
-// channeld's own, when a manifest is applied to it. entries are its managedFields
-// as that apply leaves them; they matter only if it HasOtherManagers.
+// SharedOnAdoption reports whether an existing object becomes shared, and not channeld's own, when a manifest is
+// applied to it. entries are the object's managedFields after that apply. They matter only if [HasOtherManagers] is
+// true.
 func SharedOnAdoption(object *cluster.Object, declared *manifest.Object, entries []metav1.ManagedFieldsEntry) bool {
 	merges := declared.Annotations[manifest.ApplyAnnotation] == manifest.ApplyMerge
 	if merges || object.Marks().Shared || partOfCluster(object) != "" || inEveryNamespace(object) {
 		return true
 	}
 	ours := cluster.OwnedBy(entries, cluster.IsOurs)
-	// Where an applier made the object, others have at most decorated it or filled
-	// it in. Where none did, even a label is a trace of whoever made it.
+	// If an applier has created the object, other managers have at most added metadata or filled in fields. If not,
+	// even a label of another manager shows that this manager may have created the object.
 	applied := slices.ContainsFunc(object.Managers, isApplier)
 	theirs := cluster.OwnedBy(entries, func(entry metav1.ManagedFieldsEntry) bool {
 		return entry.Subresource == "" && !isApplier(entry.Manager) && (!applied || !fillsIn(entry.Manager))
 	})
 	shared := false
 	theirs.Leaves().Iterate(func(field fieldpath.Path) {
-		// What remains of a map whose every key we have overwritten is no content.
+		// A map does not count as another manager's content if channeld has overwritten all of its keys.
 		shared = shared || !cluster.OwnsBelow(ours, field) && (!applied || isContent(field))
 	})
 	return shared
@@ -79,12 +79,13 @@ func isApplier(manager string) bool {
 	return manager == cluster.FieldManager || cluster.Appliers.Has(manager) || strings.HasPrefix(manager, "kubectl-")
 }
 
-// fillsIn is true for the managers that complete objects which others have made.
+// fillsIn reports whether a manager only completes objects that somebody else has created.
 func fillsIn(manager string) bool {
-	return manager == cluster.UnknownManager || manager == "kube-scheduler" || slices.Contains(controlPlaneManagers, manager)
+	isControlPlane := manager == "kube-scheduler" || slices.Contains(controlPlaneManagers, manager)
+	return isControlPlane || manager == cluster.UnknownManager
 }
 
-// isContent leaves out metadata, and the fields that a manifest leaves to controllers.
+// isContent is false for metadata, for status, and for the fields that a manifest leaves to controllers.
 func isContent(field fieldpath.Path) bool {
 	top, name := cluster.FieldName(field[0]), cluster.FieldName(field[len(field)-1])
 	isReplicas := len(field) == 2 && top == "spec" && name == "replicas"

@@ -16,21 +16,23 @@ import (
 
 // Options adjust Prune. The zero value suits a program that selects by label.
 type Options struct {
-	// Namespace is that of objects that name none; "default" unless set.
+	// Namespace is the namespace of the objects that name none. The default is "default".
 	Namespace string
 	// Channel and Addon are the values of the channeld.io/channel and
 	// channeld.io/addon labels on the caller's objects, if they bear channeld's
 	// marks. An entry with no labelSelector needs both.
 	Channel, Addon string
-	// DryRun stops after Judge.
+	// DryRun returns the verdicts of Judge, and deletes nothing.
 	DryRun bool
 }
 
-// Prune deletes the objects that spec covers and that objects lacks. Call it
-// after applying them. It returns a verdict on every such object, and the
-// joined errors of the lists and deletes that failed; one failure stops no
-// other delete. A nil spec deletes nothing, and neither does a bad one.
-func Prune(ctx context.Context, client *cluster.Client, objects []*manifest.Object, spec *PruneSpec, options Options) ([]Verdict, error) {
+// Prune deletes the live objects that spec covers and that are not among objects. Call it after applying objects.
+//
+// Prune returns a verdict for each such live object. The error joins the errors of all the lists and deletes
+// that have failed; one failure does not stop the other deletes. A nil or malformed spec deletes nothing.
+func Prune(
+	ctx context.Context, client *cluster.Client, objects []*manifest.Object, spec *PruneSpec, options Options,
+) ([]Verdict, error) {
 	if spec == nil {
 		return nil, nil
 	}
@@ -64,7 +66,10 @@ func Prune(ctx context.Context, client *cluster.Client, objects []*manifest.Obje
 	return verdicts, errors.Join(errs...)
 }
 
-func declare(ctx context.Context, client *cluster.Client, objects []*manifest.Object, namespace string) (map[manifest.ID]*manifest.Object, error) {
+// declare indexes the objects by the IDs that the cluster gives them.
+func declare(
+	ctx context.Context, client *cluster.Client, objects []*manifest.Object, namespace string,
+) (map[manifest.ID]*manifest.Object, error) {
 	catalog, err := client.Refresh(ctx)
 	if err != nil {
 		return nil, err
@@ -77,9 +82,11 @@ func declare(ctx context.Context, client *cluster.Client, objects []*manifest.Ob
 	return declared, nil
 }
 
-// readDeclared returns the declared objects that exist. One may be owned by a
-// candidate, or be a candidate under another API group.
-func readDeclared(ctx context.Context, lister Lister, declared map[manifest.ID]*manifest.Object) ([]*cluster.Object, error) {
+// readDeclared returns the declared objects that exist. The guards need them, because a declared object may be
+// owned by a candidate, or may be a candidate itself under another API group.
+func readDeclared(
+	ctx context.Context, lister Lister, declared map[manifest.ID]*manifest.Object,
+) ([]*cluster.Object, error) {
 	var live []*cluster.Object
 	for _, found := range readObjects(ctx, lister, slices.Collect(maps.Keys(declared))) {
 		if found.err != nil && !errors.Is(found.err, errUntraceable) {

@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	typed "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -44,7 +45,9 @@ func TestMain(m *testing.M) {
 // fill makes a namespace with ConfigMaps labelled app=web, and each with its name.
 func fill(namespace string, names ...string) {
 	ctx, core := context.Background(), typed.NewForConfigOrDie(plane.Config)
-	_, err := core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace}}, metav1.CreateOptions{})
+	_, err := core.Namespaces().Create(ctx, &corev1.Namespace{
+		ObjectMeta: metav1.ObjectMeta{Name: namespace},
+	}, metav1.CreateOptions{})
 	errs := parallel.Map(names, parallel.Requests, func(name string) error {
 		meta := metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": "web", "name": name}}
 		_, err := core.ConfigMaps(namespace).Create(ctx, &corev1.ConfigMap{ObjectMeta: meta}, metav1.CreateOptions{})
@@ -93,7 +96,9 @@ func (s *spy) prune(t *testing.T, declared string, spec *pruner.PruneSpec, optio
 	t.Helper()
 	config := rest.CopyConfig(plane.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { s.next = next; return s })
-	client := &cluster.Client{Dynamic: dynamic.NewForConfigOrDie(config), Discovery: discovery.NewDiscoveryClientForConfigOrDie(config)}
+	client := &cluster.Client{
+		Dynamic: dynamic.NewForConfigOrDie(config), Discovery: discovery.NewDiscoveryClientForConfigOrDie(config),
+	}
 	objects, err := manifest.Parse("a.yaml", []byte(declared))
 	if err != nil {
 		t.Fatal(err)
@@ -107,7 +112,9 @@ func (s *spy) prune(t *testing.T, declared string, spec *pruner.PruneSpec, optio
 }
 
 func specFor(namespace string, more ...pruner.KindSpec) *pruner.PruneSpec {
-	return &pruner.PruneSpec{Kinds: append(more, pruner.KindSpec{Kind: "ConfigMap", Namespaces: []string{namespace}, LabelSelector: "app=web"})}
+	return &pruner.PruneSpec{
+		Kinds: append(more, pruner.KindSpec{Kind: "ConfigMap", Namespaces: []string{namespace}, LabelSelector: "app=web"}),
+	}
 }
 
 func TestANilOrBadSpecDeletesNothing(t *testing.T) {
@@ -127,7 +134,8 @@ func TestANilOrBadSpecDeletesNothing(t *testing.T) {
 			t.Errorf("%+v gives %v", bad, err)
 		}
 	}
-	if got, err := s.prune(t, "", specFor("bad"), pruner.Options{DryRun: true}); got != "deletable a" || err != nil || s.count("DELETE") > 0 {
+	got, err := s.prune(t, "", specFor("bad"), pruner.Options{DryRun: true})
+	if got != "deletable a" || err != nil || s.count("DELETE") > 0 {
 		t.Errorf("got %q, %v, after %q", got, err, s.lines)
 	}
 }
@@ -135,7 +143,9 @@ func TestANilOrBadSpecDeletesNothing(t *testing.T) {
 func TestDeletesCarryPreconditionsAndGoOnAfterAFailure(t *testing.T) {
 	fill("mixed", "declared", "fails", "fine", "refused", "terminating", "vanishes")
 	configMaps := typed.NewForConfigOrDie(plane.Config).ConfigMaps("mixed")
-	if _, err := configMaps.Patch(t.Context(), "terminating", "application/merge-patch+json", []byte(`{"metadata":{"finalizers":["a.io/b"]}}`), metav1.PatchOptions{}); err != nil {
+	addFinalizer := []byte(`{"metadata":{"finalizers":["a.io/b"]}}`)
+	_, err := configMaps.Patch(t.Context(), "terminating", types.MergePatchType, addFinalizer, metav1.PatchOptions{})
+	if err != nil {
 		t.Fatal(err)
 	}
 	if err := configMaps.Delete(t.Context(), "terminating", metav1.DeleteOptions{}); err != nil {
@@ -151,14 +161,17 @@ func TestDeletesCarryPreconditionsAndGoOnAfterAFailure(t *testing.T) {
 		}
 		return nil
 	}}
-	got, err := s.prune(t, "{apiVersion: v1, kind: ConfigMap, metadata: {name: declared}}", specFor("mixed"), pruner.Options{Namespace: "mixed"})
+	const declared = "{apiVersion: v1, kind: ConfigMap, metadata: {name: declared}}"
+	got, err := s.prune(t, declared, specFor("mixed"), pruner.Options{Namespace: "mixed"})
 	if want := "failed fails, deleted fine, failed refused, terminating terminating, deleted vanishes"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
 	if err == nil || strings.Count(err.Error(), "no luck") != 2 {
 		t.Errorf("the error is %v", err)
 	}
-	for _, text := range []string{"DELETE", `"preconditions":{"uid":"`, `"resourceVersion":"`, `"propagationPolicy":"Background"`} {
+	for _, text := range []string{
+		"DELETE", `"preconditions":{"uid":"`, `"resourceVersion":"`, `"propagationPolicy":"Background"`,
+	} {
 		if s.count(text) != 4 {
 			t.Errorf("%s is in %d requests, want 4: %q", text, s.count(text), s.lines)
 		}
@@ -171,13 +184,16 @@ func TestListsArePagedAndSharedBetweenEntries(t *testing.T) {
 	for i := range 510 {
 		names = append(names, fmt.Sprint("c", i))
 		if i > 0 {
-			spec.Kinds = append(spec.Kinds, pruner.KindSpec{Kind: "ConfigMap", Namespaces: []string{"paged"}, LabelSelector: "app=web,name=" + names[i]})
+			spec.Kinds = append(spec.Kinds, pruner.KindSpec{
+				Kind: "ConfigMap", Namespaces: []string{"paged"}, LabelSelector: "app=web,name=" + names[i],
+			})
 		}
 	}
 	fill("paged", names...)
 	var s spy
 	got, err := s.prune(t, "", spec, pruner.Options{DryRun: true})
-	if err != nil || strings.Count(got, "deletable") != 509 || strings.Contains(got, "c0") || s.count("/configmaps?") != 2 || s.count("continue=") != 1 {
+	readTwoPages := s.count("/configmaps?") == 2 && s.count("continue=") == 1
+	if err != nil || strings.Count(got, "deletable") != 509 || strings.Contains(got, "c0") || !readTwoPages {
 		t.Errorf("got %d verdicts, %v, after %q", strings.Count(got, "deletable"), err, s.lines)
 	}
 }

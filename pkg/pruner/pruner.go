@@ -1,12 +1,12 @@
-// Package pruner deletes the live objects that a set of manifests no longer
-// declares, unless that would cost something. Its guards ask four questions:
+// Package pruner deletes the live objects that a set of manifests no longer declares, unless something would be
+// lost or broken. Its guards ask four questions about each object:
 //
-//  1. Is it ours? See ours.go and never.go.
-//  2. What goes with it? See contents.go and dependents.go.
-//  3. Who still needs it? See needed.go, claims.go and operator.go.
-//  4. Can we see? A guard that cannot tell holds; see review.go and reader.go.
+//  1. Does the object belong to the caller alone? See ours.go and never.go.
+//  2. What else would be deleted with it? See contents.go and dependents.go.
+//  3. Does anything still use it? See needed.go, claims.go and operator.go.
+//  4. Could all of that be checked? If not, the object is held. See review.go and reader.go.
 //
-// [Prune] does it all in one call. A program that wants a say in between chains
+// [Prune] does everything in one call. A program that wants to decide something between the steps calls
 // [Pruner.Find], [Pruner.Judge] and [Pruner.Delete] itself.
 package pruner
 
@@ -22,7 +22,7 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Lister is how the pruner reads a cluster. [cluster.Client] is one.
+// Lister reads a cluster for the pruner. [cluster.Client] implements it.
 type Lister interface {
 	Catalog(ctx context.Context) (*cluster.Catalog, error)
 	CompleteCatalog(ctx context.Context) (*cluster.Catalog, error)
@@ -35,17 +35,16 @@ type Lister interface {
 // Pruner prunes on behalf of one channel. Do not change it once it is in use.
 type Pruner struct {
 	Lister Lister
-	// Channel is the value of the channeld.io/channel label on the caller's own
-	// objects, if it marks them, and StateNamespace that of their
-	// channeld.io/state-namespace. Objects of any other channel are never deleted.
+	// Channel and StateNamespace are the values of channeld.io/channel and channeld.io/state-namespace on the
+	// caller's own objects, if the caller marks its objects. Objects of any other channel are never deleted.
 	Channel, StateNamespace string
 	// Declared holds every manifest, by the ID that the cluster gives its object.
 	Declared map[manifest.ID]*manifest.Object
-	// Live holds the live objects that are declared or bear the channel's marks.
-	// Those that are no candidates stay, and so keep what they need.
+	// Live holds the live objects that are declared or that have the channel's marks. Each of them that is not a
+	// candidate stays, and the objects that it needs stay too.
 	Live []*cluster.Object
-	// Causes holds the Cause of earlier verdicts, by the held object's UID. It is
-	// optional, and only tells a guard where to look first.
+	// Causes holds the Cause of earlier verdicts, by the UID of the held object. It is optional, and only tells a
+	// guard what to check first.
 	Causes map[types.UID]manifest.ID
 
 	indexOnce sync.Once
@@ -65,7 +64,7 @@ func (p *Pruner) own(uid types.UID) *cluster.Object {
 	return p.byUID[uid]
 }
 
-// declares also knows a declared object that is read through another API group.
+// declares reports whether an object is declared, even if it has been read through another API group.
 func (p *Pruner) declares(object *cluster.Object) bool {
 	if p.Declared[object.ID] != nil {
 		return true

@@ -8,13 +8,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/internal/base/phrase"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// A guard returns why an object stays for now, or nil. It is a pure function of
-// the review: where it needs something that has not been read, it returns
-// errUnread, and is asked again once that has been.
+// A guard returns the reason why an object has to stay for now, or nil. A guard makes no request. If it needs
+// something that has not been read, it returns errUnread, and it is called again after the read.
 type guard func(*review, Candidate) (*hold, error)
 
 var (
@@ -22,37 +22,37 @@ var (
 	allGuards  = []guard{storesData, holdsOthers, isNeeded, unlocksData, runsOperator, ownsOthers}
 )
 
-// hold is a guard's objection.
+// hold is a guard's reason not to delete an object.
 type hold struct {
 	reason string
 	cause  manifest.ID
-	// joint is set if holding another object would do as well: all that this one would
-	// take along has other owners that are leaving too.
+	// joint is set if holding another candidate would be enough. That is so if every object that would be lost with
+	// this candidate also has another owner that is being pruned.
 	joint bool
 	evidence
 }
 
-// AllowAdvice ends the reason of a hold that the annotation lifts.
+// AllowAdvice ends the reason of each hold that the annotation channeld.io/prune: allow can lift.
 const AllowAdvice = ": to delete it anyway, annotate it " + manifest.PruneAnnotation + "=" + manifest.PruneAllow
 
-// review is the guards' view of one set of verdicts.
+// review runs the guards over one set of verdicts.
 type review struct {
-	*Pruner
+	pruner   *Pruner
 	verdicts []Verdict
 	seen     *snapshot
 
-	// going holds what is to be deleted as things stand. It and all that is
-	// derived from it last for one round of the guards.
+	// going holds the objects that the present verdicts delete. Both going and derived are made anew for each round
+	// of the guards.
 	going   sets.Set[types.UID]
 	derived derived
 
 	declaredUsers map[manifest.ID][]manifest.ID
-	// jointlyHeld have yet to be reconsidered.
+	// jointlyHeld are the verdicts with a joint hold that have not been reconsidered yet.
 	jointlyHeld  []*Verdict
 	reconsidered sets.Set[*Verdict]
 }
 
-// derived spares a round from working out the same for each candidate.
+// derived caches, for one round, the results that many candidates share.
 type derived struct {
 	fates      map[types.UID]*fate
 	dependents map[string]*dependents // by namespace
@@ -61,11 +61,11 @@ type derived struct {
 }
 
 func newReview(p *Pruner, verdicts []Verdict, seen *snapshot) *review {
-	return &review{Pruner: p, verdicts: verdicts, seen: seen, reconsidered: sets.New[*Verdict]()}
+	return &review{pruner: p, verdicts: verdicts, seen: seen, reconsidered: sets.New[*Verdict]()}
 }
 
-// settle runs the guards until they hold nothing more, since each hold may call
-// for others. It returns false if they need more of the cluster to be read first.
+// settle runs the guards in rounds until they hold no more objects, because each hold may cause others. It returns
+// false if more of the cluster has to be read first.
 func (r *review) settle(guards []guard) bool {
 	for {
 		r.going = leaving(r.verdicts)
@@ -76,7 +76,7 @@ func (r *review) settle(guards []guard) bool {
 				holds[verdict] = h
 			}
 		}
-		// Holds are given a whole round at a time, so none depends on the order of requests.
+		// The holds of a round take effect together, so that no verdict depends on the order of requests.
 		if r.seen.incomplete() {
 			return false
 		}
@@ -94,8 +94,8 @@ func (r *review) settle(guards []guard) bool {
 	}
 }
 
-// necessary returns the verdicts to hold in this round. Joint holds come last, and one
-// at a time, since each may make the others needless. The next round asks about the rest again.
+// necessary returns the verdicts to hold in this round. Joint holds come last and one at a time, because each may
+// make the others unnecessary. The next round judges the remaining candidates again.
 func (r *review) necessary(holds map[*Verdict]*hold) []*Verdict {
 	held := slices.DeleteFunc(withDecision(r.verdicts, Deletable), func(v *Verdict) bool { return holds[v] == nil })
 	certain := slices.DeleteFunc(slices.Clone(held), func(v *Verdict) bool { return holds[v].joint })
@@ -105,8 +105,8 @@ func (r *review) necessary(holds map[*Verdict]*hold) []*Verdict {
 	return held[:1]
 }
 
-// reconsider puts one jointly held object before the guards again, since another owner
-// may have been held after it. It reports whether there was one. Each gets one such turn.
+// reconsider makes one jointly held object Deletable again, because another owner may have been held since. It
+// reports whether there was such an object. Each object is reconsidered only once.
 func (r *review) reconsider() bool {
 	if len(r.jointlyHeld) == 0 {
 		return false
@@ -118,7 +118,7 @@ func (r *review) reconsider() bool {
 	return true
 }
 
-// ask answers the fourth question too: a guard that cannot tell holds.
+// ask returns the first hold of any guard. A guard that fails also holds the object.
 func (r *review) ask(guards []guard, candidate Candidate) *hold {
 	if allowed(candidate.Object) {
 		return nil
@@ -127,9 +127,10 @@ func (r *review) ask(guards []guard, candidate Candidate) *hold {
 		h, err := guard(r, candidate)
 		switch {
 		case errors.Is(err, errUnread) && isContainer(candidate.Object):
-			return nil // its contents most often decide, and spare the other guards' lists
+			// The contents of a container usually decide, so wait for them before reading the other guards' lists.
+			return nil
 		case errors.Is(err, errUnread):
-			// The other guards' lists are read along with this one's.
+			// Go on, so that the other guards' lists are read together with this guard's.
 		case h != nil:
 			return h
 		case err != nil:
@@ -140,14 +141,14 @@ func (r *review) ask(guards []guard, candidate Candidate) *hold {
 }
 
 func cannotTell(err error) *hold {
-	h := &hold{reason: fmt.Sprintf("cannot be shown safe to delete (%v)", err), evidence: evidence{lacking: true}}
+	h := &hold{reason: fmt.Sprintf("cannot be shown safe to delete (%v)", err), evidence: evidence{incomplete: true}}
 	if failure, ok := errors.AsType[*listError](err); ok {
 		h.cause = manifest.NewID(failure.kind, "", "")
 	}
 	return h
 }
 
-// firstError keeps errUnread before any other error, and else the first.
+// firstError returns the first error that is not nil, except that errUnread comes before any other error.
 func firstError(first, next error) error {
 	if first == nil || errors.Is(next, errUnread) {
 		return next
@@ -155,15 +156,21 @@ func firstError(first, next error) error {
 	return first
 }
 
-// holdForIDs names the first of some objects and counts the rest. It returns nil for none.
+// holdForIDs returns a hold that names the first of the objects and counts the rest. It returns nil if there are
+// none.
 func holdForIDs(prefix string, ids []manifest.ID) *hold {
 	if len(ids) == 0 {
 		return nil
 	}
-	return &hold{reason: prefix + some(ids), cause: slices.MinFunc(ids, manifest.ID.Compare)}
+	first := slices.MinFunc(ids, manifest.ID.Compare)
+	h := &hold{reason: prefix + first.String(), cause: first}
+	if len(ids) > 1 {
+		h.reason += " " + phrase.AndMore(len(ids)-1)
+	}
+	return h
 }
 
-// holdFor is holdForIDs for live objects, of which the first is the evidence.
+// holdFor is like holdForIDs for live objects. The first object becomes the evidence of the hold.
 func holdFor(prefix string, objects []*cluster.Object) *hold {
 	ids := make([]manifest.ID, len(objects))
 	for i, object := range objects {
@@ -174,12 +181,4 @@ func holdFor(prefix string, objects []*cluster.Object) *hold {
 		h.objects = []*cluster.Object{objects[slices.Index(ids, h.cause)]}
 	}
 	return h
-}
-
-func some(ids []manifest.ID) string {
-	first := slices.MinFunc(ids, manifest.ID.Compare)
-	if len(ids) == 1 {
-		return first.String()
-	}
-	return fmt.Sprintf("%s and %d more", first, len(ids)-1)
 }

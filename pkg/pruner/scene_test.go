@@ -108,7 +108,9 @@ func ownerReferences(ids []string) (references []metav1.OwnerReference) {
 	for _, id := range ids {
 		parts := strings.Split(id, "/")
 		kind := schema.ParseGroupKind(parts[0])
-		references = append(references, metav1.OwnerReference{APIVersion: kind.Group + "/v1", Kind: kind.Kind, Name: parts[2], UID: types.UID(parts[2])})
+		references = append(references, metav1.OwnerReference{
+			APIVersion: kind.Group + "/v1", Kind: kind.Kind, Name: parts[2], UID: types.UID(parts[2]),
+		})
 	}
 	return references
 }
@@ -120,7 +122,8 @@ func (w *world) answer(s *snapshot) {
 	}
 	for id := range s.wantedObjects {
 		found := answer[*cluster.Object]{err: w.failing[id.Kind]}
-		if at := slices.IndexFunc(w.all, func(o *cluster.Object) bool { return o.Name == id.Name }); at >= 0 && found.err == nil {
+		at := slices.IndexFunc(w.all, func(o *cluster.Object) bool { return o.Name == id.Name })
+		if at >= 0 && found.err == nil {
 			found.value = w.all[at]
 		}
 		s.objects[id] = found

@@ -12,8 +12,8 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// search is one list that serves several rules. A kOps channel has an entry for
-// each of a dozen kinds in each addon, which differ only in the addon's name.
+// search is one list request that serves several rules. This matters for a kOps channel, in which every addon has a
+// rule for each of a dozen kinds, and those rules differ only in the addon's name.
 type search struct {
 	searchKey
 	matchers []matcher
@@ -24,11 +24,13 @@ type searchKey struct {
 	fields string
 	// channel is set if the rules want only their addons' own objects.
 	channel string
-	// pivot is the first label that the rules all compare with given values.
-	// Rules without one share only with rules of the same selector.
-	pivot, selector string
+	// pivot is the first label that each rule's selector compares with fixed values.
+	pivot string
+	// selector is set for the rules that have no pivot. They share a search only if their selectors are equal.
+	selector string
 }
 
+// share groups the rules into searches, and returns a RuleError for each malformed rule.
 func (p *Pruner) share(rules []Rule) ([]*search, []error) {
 	var searches []*search
 	var errs []error
@@ -60,16 +62,17 @@ func (p *Pruner) share(rules []Rule) ([]*search, []error) {
 
 // pivot returns the first label for which a selector lists the values.
 func pivot(selector labels.Selector) (label string, values []string) {
+	listsValues := []selection.Operator{selection.Equals, selection.DoubleEquals, selection.In}
 	requirements, _ := selector.Requirements()
 	for _, r := range requirements {
-		if slices.Contains([]selection.Operator{selection.Equals, selection.DoubleEquals, selection.In}, r.Operator()) {
+		if slices.Contains(listsValues, r.Operator()) {
 			return r.Key(), r.ValuesUnsorted()
 		}
 	}
 	return "", nil
 }
 
-// query returns a query that matches whatever any of the rules does.
+// query returns a query that matches every object that any of the rules matches.
 func (s *search) query() cluster.Query {
 	query := cluster.Query{Kind: s.kind, Fields: s.fields, Labels: s.matchers[0].LabelSelector}
 	if s.channel != "" {
@@ -88,7 +91,7 @@ func (s *search) query() cluster.Query {
 	return query
 }
 
-// namespaces returns those that the rules name, or none if one wants them all.
+// namespaces returns the namespaces that the rules name. It returns nil if any rule covers all namespaces.
 func (s *search) namespaces() []string {
 	all := sets.New[string]()
 	for _, m := range s.matchers {

@@ -11,15 +11,15 @@ import (
 )
 
 var (
-	// errUnread is the answer to a question that has been noted, and not yet put to the cluster.
+	// errUnread means that the snapshot has noted a question, and that fill has not yet read the answer.
 	errUnread = errors.New("not read yet")
-	// errUntraceable is for an owner that neither the garbage collector nor this
-	// account can look up. It counts as one that stays.
+	// errUntraceable is for an owner that the garbage collector or this account cannot look up. Such an owner is
+	// assumed to stay.
 	errUntraceable = errors.New("the owner cannot be looked up")
 )
 
-// snapshot is what the guards have seen of the cluster. It also collects what
-// they have asked for in vain, so that fill can read all of it with few requests.
+// snapshot holds what has been read of the cluster for the guards. It also collects the questions that it could not
+// answer, so that fill can answer all of them with few requests.
 type snapshot struct {
 	lists       map[listKey]*listing
 	objects     map[manifest.ID]answer[*cluster.Object]
@@ -37,18 +37,18 @@ type answer[T any] struct {
 	err   error
 }
 
-// listKey names the objects of a kind in a namespace, or in all if that is empty.
+// listKey identifies a list: the objects of a kind in a namespace, or in all namespaces if namespace is empty.
 type listKey struct {
 	kind      schema.GroupKind
 	namespace string
 	labels    string
-	// references also asks what each object names, for which it is read whole.
+	// references also asks which objects each object refers to. The objects are then read with their content.
 	references bool
 }
 
 type listing struct {
 	objects []*cluster.Object
-	// users holds, by the object that they name, those of objects that do.
+	// users maps the ID of an object to the listed objects that refer to it.
 	users map[manifest.ID][]*cluster.Object
 	err   error
 }
@@ -92,7 +92,7 @@ func (s *snapshot) list(key listKey) *listing {
 	return &listing{err: errUnread}
 }
 
-// object returns nil if there is none. The ID may have a namespace that its kind lacks.
+// object returns nil if the object does not exist. The ID may have a namespace even if its kind is cluster-scoped.
 func (s *snapshot) object(id manifest.ID) (*cluster.Object, error) {
 	return lookUp(s.objects, s.wantedObjects, id)
 }

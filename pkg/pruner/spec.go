@@ -11,13 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// ErrBadSpec marks a PruneSpec that cannot mean what its author meant.
+// ErrBadSpec is wrapped by the errors for a malformed PruneSpec.
 var ErrBadSpec = errors.New("bad prune entry")
 
 // PruneSpec says where an addon's leftovers may be. A nil spec deletes nothing.
 type PruneSpec struct {
-	// Auto stands for the addon's own objects, of every kind that it has had.
-	// Only channeld knows those kinds: Prune refuses it.
+	// Auto selects the addon's own objects, of every kind that the addon has ever had. Only channeld's record knows
+	// those kinds, so [Prune] refuses Auto.
 	Auto  bool       `json:"auto,omitempty"  yaml:"auto"`
 	Kinds []KindSpec `json:"kinds,omitempty" yaml:"kinds"`
 }
@@ -26,10 +26,10 @@ type PruneSpec struct {
 type KindSpec struct {
 	Group string `json:"group,omitempty" yaml:"group"`
 	Kind  string `json:"kind"            yaml:"kind"`
-	// Namespaces limits the entry; none means all.
+	// Namespaces limits the entry to these namespaces. If it is empty, the entry covers all namespaces.
 	Namespaces []string `json:"namespaces,omitempty" yaml:"namespaces"`
-	// LabelSelector also reaches objects that channeld did not apply. Without
-	// one, the entry means the addon's own objects, and never everything.
+	// LabelSelector can also select objects that channeld has not applied. An entry without a LabelSelector covers
+	// only the addon's own objects, never all objects of the kind.
 	LabelSelector string `json:"labelSelector,omitempty" yaml:"labelSelector"`
 	FieldSelector string `json:"fieldSelector,omitempty" yaml:"fieldSelector"`
 }

@@ -11,7 +11,7 @@ import (
 // Candidate is a live object that a rule covers and no manifest declares.
 type Candidate struct {
 	*cluster.Object
-	// Rule is the first that covered the object.
+	// Rule is the first rule that covers the object.
 	Rule Rule
 }
 
@@ -35,24 +35,24 @@ const (
 	Releasable Decision = "releasable"
 	// Kept means that the object is never deleted.
 	Kept Decision = "kept"
-	// Held means that it stays until the cause goes or it is marked
-	// channeld.io/prune: allow.
+	// Held means that the object stays until the cause goes away, or until it is annotated channeld.io/prune:
+	// allow.
 	Held Decision = "held"
-	// Terminating means that it was deleted before and is not gone yet.
+	// Terminating means that the object was deleted earlier and still exists.
 	Terminating Decision = "terminating"
 )
 
-// The decisions of Delete, which may also come to one of those above if an
-// object has changed meanwhile.
+// The decisions of Delete. If an object has changed since it was judged, Delete may also return a decision of
+// Judge.
 const (
 	// Deleted means that the server accepted the delete, or had no such object.
 	Deleted Decision = "deleted"
-	// Released means that the marks are off.
+	// Released means that channeld's marks have been removed from the object.
 	Released Decision = "released"
-	// Deferred means that the object waits for a custom resource, whose
-	// operator it may be, to finish terminating. Prune again later.
+	// Deferred means that the object is not deleted until a custom resource has finished terminating, because the
+	// object may be part of that resource's operator. Prune again later.
 	Deferred Decision = "deferred"
-	// Failed means that the request did; Verdict.Err says why.
+	// Failed means that the request has failed. Verdict.Err says why.
 	Failed Decision = "failed"
 )
 
@@ -64,8 +64,8 @@ type Verdict struct {
 	Candidate
 	Decision Decision
 	Reason   string
-	// Cause is the other object for whose sake a guard holds this one. It has no
-	// name if objects of its kind cannot be listed.
+	// Cause is the other object because of which a guard holds this object. If the guard could not list a kind,
+	// Cause has that kind and no name.
 	Cause manifest.ID
 	Err   error
 
@@ -82,7 +82,7 @@ func withDecision(verdicts []Verdict, decision Decision) []*Verdict {
 	return matching
 }
 
-// leaving returns the UIDs of the objects that this prune takes or has taken.
+// leaving returns the UIDs of the objects that this prune deletes or has deleted.
 func leaving(verdicts []Verdict) sets.Set[types.UID] {
 	uids := sets.New[types.UID]()
 	for _, v := range verdicts {

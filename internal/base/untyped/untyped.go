@@ -1,5 +1,5 @@
-// Package untyped finds things in decoded JSON. It copies nothing, and takes what is
-// missing or of another shape for empty.
+// Package untyped finds values in decoded JSON without copying them. A value that is missing or has another type
+// counts as empty.
 package untyped
 
 // Map returns the mapping that some keys lead to, or nil.
@@ -20,7 +20,13 @@ func Text(node any, keys ...string) string {
 	return text
 }
 
-// Name returns the field by which most of Kubernetes' lists tell their items apart.
+// Int returns the integer that some keys lead to, or 0. Kubernetes' JSON decoder stores integers as int64.
+func Int(node any, keys ...string) int64 {
+	number, _ := at(node, keys).(int64)
+	return number
+}
+
+// Name returns the name of a list item. Most lists in Kubernetes identify their items by name.
 func Name(item any) string { return Text(item, "name") }
 
 func at(node any, keys []string) any {
