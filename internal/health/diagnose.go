@@ -14,21 +14,24 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
+	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
 
 const (
-	// rolloutDeadline is a Deployment's default, for the workloads that have none.
+	// rolloutDeadline is the default progress deadline of a Deployment. It is used for the workloads that have no
+	// deadline.
 	rolloutDeadline = 10 * time.Minute
-	// podsToRead bounds the look at a DaemonSet of a large cluster.
+	// podsToRead limits the list of Pods, because a DaemonSet in a large cluster has thousands.
 	podsToRead = 500
 )
 
-// Finding is what the objects around an unready one say of it.
+// Finding is what the Pods or the StorageClass of an unready object show about it.
 type Finding struct {
 	Cause string
-	// Stuck is set for a workload with no deadline of its own, whose Pods have long been failing.
+	// Stuck is set if a workload has no progress deadline, and its Pods have been failing for longer than
+	// rolloutDeadline.
 	Stuck bool
 	// Healthy is set if nothing is wrong after all.
 	Healthy bool
@@ -52,11 +55,10 @@ func Diagnose(ctx context.Context, client *cluster.Client, id manifest.ID) (Find
 	return ofPods(id.GroupKind(), pods, time.Now()), err
 }
 
-// HasRunningPod reports whether an object is a Job with a container that runs. One whose
-// Pod cannot start has done nothing that could be cut short.
+// HasRunningPod reports whether an object is a Job with a running container. A Job whose Pod cannot start has begun
+// no work that a delete could interrupt.
 func HasRunningPod(ctx context.Context, client *cluster.Client, job *unstructured.Unstructured) (bool, error) {
-	active, _, _ := unstructured.NestedInt64(job.Object, "status", "active")
-	if job.GroupVersionKind().GroupKind() != manifest.Job || active == 0 {
+	if job.GroupVersionKind().GroupKind() != manifest.Job || untyped.Int(job.Object, "status", "active") == 0 {
 		return false, nil
 	}
 	pods, err := podsOf(ctx, client, job)
@@ -69,7 +71,8 @@ func HasRunningPod(ctx context.Context, client *cluster.Client, job *unstructure
 	}), err
 }
 
-// dropMessages is for Pods whose image, say, may be a sensitive value.
+// dropMessages removes the messages of waiting containers, because they may quote a sensitive value such as the
+// image.
 func dropMessages(pods []corev1.Pod) {
 	for _, pod := range pods {
 		for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
@@ -80,11 +83,12 @@ func dropMessages(pods []corev1.Pod) {
 	}
 }
 
-// diagnoseClaim takes a claim for healthy that is pending only because no Pod has asked for it.
+// diagnoseClaim counts a claim as healthy if it is pending only because no Pod uses it yet.
 func diagnoseClaim(ctx context.Context, client *cluster.Client, claim *unstructured.Unstructured) (Finding, error) {
-	name := text(claim, "spec", "storageClassName")
-	asked := claim.GetAnnotations()["volume.kubernetes.io/selected-node"] != "" || text(claim, "spec", "volumeName") != ""
-	if name == "" || asked {
+	name := untyped.Text(claim.Object, "spec", "storageClassName")
+	hasNode := claim.GetAnnotations()["volume.kubernetes.io/selected-node"] != ""
+	hasVolume := untyped.Text(claim.Object, "spec", "volumeName") != ""
+	if name == "" || hasNode || hasVolume {
 		return Finding{}, nil
 	}
 	class, err := client.GetWhole(ctx, manifest.NewID(manifest.StorageClass, "", name))
@@ -93,7 +97,8 @@ func diagnoseClaim(ctx context.Context, client *cluster.Client, claim *unstructu
 	} else if err != nil {
 		return Finding{}, err
 	}
-	return Finding{Healthy: text(class, "volumeBindingMode") == string(storagev1.VolumeBindingWaitForFirstConsumer)}, nil
+	mode := storagev1.VolumeBindingMode(untyped.Text(class.Object, "volumeBindingMode"))
+	return Finding{Healthy: mode == storagev1.VolumeBindingWaitForFirstConsumer}, nil
 }
 
 func podsOf(ctx context.Context, client *cluster.Client, workload *unstructured.Unstructured) ([]corev1.Pod, error) {
@@ -110,7 +115,8 @@ func podsOf(ctx context.Context, client *cluster.Client, workload *unstructured.
 		return nil, err
 	}
 	options := metav1.ListOptions{LabelSelector: selector.String(), Limit: podsToRead}
-	listed, err := client.Dynamic.Resource(corev1.SchemeGroupVersion.WithResource("pods")).Namespace(workload.GetNamespace()).List(ctx, options)
+	resource := corev1.SchemeGroupVersion.WithResource("pods")
+	listed, err := client.Dynamic.Resource(resource).Namespace(workload.GetNamespace()).List(ctx, options)
 	if err != nil {
 		return nil, err
 	}
@@ -122,9 +128,10 @@ func podsOf(ctx context.Context, client *cluster.Client, workload *unstructured.
 	return pods.Items, err
 }
 
-// ofPods goes by the newest Pod that is in trouble, which is of the latest rollout.
+// ofPods reports on the newest Pod that is in trouble, because that Pod belongs to the latest rollout.
 func ofPods(kind schema.GroupKind, pods []corev1.Pod, now time.Time) Finding {
-	slices.SortStableFunc(pods, func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) })
+	newestFirst := func(a, b corev1.Pod) int { return b.CreationTimestamp.Compare(a.CreationTimestamp.Time) }
+	slices.SortStableFunc(pods, newestFirst)
 	for _, pod := range pods {
 		trouble, isOwn := troubleOf(pod)
 		if trouble == "" || pod.DeletionTimestamp != nil {
@@ -139,16 +146,18 @@ func ofPods(kind schema.GroupKind, pods []corev1.Pod, now time.Time) Finding {
 	return Finding{}
 }
 
-// troubleOf also reports whether the trouble is the Pod's own, and not the cluster's.
-// It leaves out a container's last words, which may hold anything.
+// troubleOf says what is wrong with a Pod, and whether the fault lies with the Pod and not with the cluster. It
+// leaves out a container's termination message, which may hold anything.
 func troubleOf(pod corev1.Pod) (trouble string, isOwn bool) {
 	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
 		waiting, ended := c.State.Waiting, c.State.Terminated
 		switch {
 		case waiting != nil && waiting.Reason == "CrashLoopBackOff" && c.LastTerminationState.Terminated != nil:
-			return fmt.Sprintf("container %s is in CrashLoopBackOff, and %s", c.Name, exit(c.LastTerminationState.Terminated)), true
+			lastExit := exit(c.LastTerminationState.Terminated)
+			return fmt.Sprintf("container %s is in CrashLoopBackOff, and %s", c.Name, lastExit), true
 		case waiting != nil && waiting.Reason != "ContainerCreating" && waiting.Reason != "PodInitializing":
-			return fmt.Sprintf("container %s is in %s", c.Name, describe(metav1.Condition{Reason: waiting.Reason, Message: waiting.Message})), true
+			state := describe(metav1.Condition{Reason: waiting.Reason, Message: waiting.Message})
+			return fmt.Sprintf("container %s is in %s", c.Name, state), true
 		case ended != nil && ended.ExitCode != 0:
 			return fmt.Sprintf("container %s %s", c.Name, exit(ended)), true
 		case c.State.Running != nil && !c.Ready:

@@ -1,5 +1,4 @@
-// Package health tells whether an object works, from its status, and finds out why
-// one does not.
+// Package health reads from an object's status whether the object works, and finds out why an object does not.
 package health
 
 import (
@@ -20,11 +19,11 @@ import (
 type Status struct {
 	// Unready says why the object is not healthy.
 	Unready string
-	// Failed is set if it will not become so without a change.
+	// Failed is set if the object will not become healthy unless somebody changes it.
 	Failed bool
 }
 
-// readyConditions are for the kinds that kstatus would call ready as soon as they exist.
+// readyConditions names the condition to check for the kinds that kstatus would call ready as soon as they exist.
 var readyConditions = map[schema.GroupKind]string{
 	manifest.APIService:   "Available",
 	manifest.Gateway:      "Programmed",
@@ -57,15 +56,15 @@ func byKstatus(object *unstructured.Unstructured) Status {
 	kind := object.GroupVersionKind().GroupKind()
 	s := Status{Unready: cmp.Or(result.Message, string(result.Status)), Failed: result.Status == status.FailedStatus}
 	switch {
-	case kind == manifest.Pod && text(object, "status", "phase") == "Failed":
+	case kind == manifest.Pod && untyped.Text(object.Object, "status", "phase") == "Failed":
 		return Status{Unready: "it has failed", Failed: true}
-	case kind == manifest.Pod && isHook(object) && text(object, "status", "phase") != "Succeeded":
+	case kind == manifest.Pod && isHook(object) && untyped.Text(object.Object, "status", "phase") != "Succeeded":
 		return Status{Unready: "it has not finished" + ownCause(object)}
 	case result.Status != status.CurrentStatus:
 		s.Unready += ownCause(object)
 		return s
-	// kstatus is content once a Job has started, but what depends on a Job needs it done.
-	case kind == manifest.Job && text(object, "status", "completionTime") == "":
+	// kstatus calls a Job current once it has started, but whatever depends on a Job needs it to have completed.
+	case kind == manifest.Job && untyped.Text(object.Object, "status", "completionTime") == "":
 		return s
 	}
 	return Status{}
@@ -79,18 +78,19 @@ func isSensitive(object *unstructured.Unstructured) bool {
 	return object.GetAnnotations()[manifest.SensitiveAnnotation] != ""
 }
 
-// withoutMessages leaves conditions only their reasons: controllers quote the spec freely.
+// withoutMessages replaces the message of each condition with its reason, because controllers often quote the spec
+// in messages.
 func withoutMessages(object *unstructured.Unstructured) *unstructured.Unstructured {
 	object = object.DeepCopy()
 	for _, item := range untyped.List(object.Object, "status", "conditions") {
-		if fields, isMap := item.(map[string]any); isMap {
+		if fields := untyped.Map(item); fields != nil {
 			fields["message"] = fields["reason"]
 		}
 	}
 	return object
 }
 
-// ownCause returns what a workload's own conditions add to kstatus's count of replicas.
+// ownCause returns the cause that a workload's own conditions give. kstatus reports only a count of replicas.
 func ownCause(object *unstructured.Unstructured) string {
 	for _, name := range []string{"ReplicaFailure", "Failed"} {
 		if c := condition(object, name); c.Status == metav1.ConditionTrue {
@@ -109,7 +109,8 @@ func byCondition(object *unstructured.Unstructured, name string) Status {
 	case observed < object.GetGeneration():
 		return Status{Unready: "its condition " + name + " is that of an earlier version"}
 	case c.Status != metav1.ConditionTrue:
-		return Status{Unready: name + " is " + string(c.Status) + ": " + describe(c), Failed: condition(object, "Stalled").Status == metav1.ConditionTrue}
+		isStalled := condition(object, "Stalled").Status == metav1.ConditionTrue
+		return Status{Unready: name + " is " + string(c.Status) + ": " + describe(c), Failed: isStalled}
 	}
 	return Status{}
 }
@@ -125,10 +126,10 @@ func whatRemains(namespace *unstructured.Unstructured) string {
 	return strings.Join(messages, "; ")
 }
 
-// withNumericGeneration is for the controllers that write observedGeneration as a
-// string, which kstatus refuses. One that is no number says nothing.
+// withNumericGeneration converts an observedGeneration that a controller has written as a string, which kstatus
+// refuses. A string that is not a number counts as the current generation.
 func withNumericGeneration(object *unstructured.Unstructured) *unstructured.Unstructured {
-	if text(object, "status", "observedGeneration") == "" {
+	if untyped.Text(object.Object, "status", "observedGeneration") == "" {
 		return object
 	}
 	mended := object.DeepCopy()
@@ -139,22 +140,19 @@ func withNumericGeneration(object *unstructured.Unstructured) *unstructured.Unst
 
 // observedGeneration returns 0 if the status has none.
 func observedGeneration(object *unstructured.Unstructured) int64 {
-	number, _, _ := unstructured.NestedInt64(object.Object, "status", "observedGeneration")
-	written, _ := strconv.ParseInt(text(object, "status", "observedGeneration"), 10, 32) // 0 for a hash
-	return cmp.Or(number, written)
+	// Some controllers write a string. It gives 0 if it is a hash and not a number.
+	written, _ := strconv.ParseInt(untyped.Text(object.Object, "status", "observedGeneration"), 10, 32)
+	return cmp.Or(untyped.Int(object.Object, "status", "observedGeneration"), written)
 }
 
 func conditions(object *unstructured.Unstructured) (all []metav1.Condition) {
 	for _, item := range untyped.List(object.Object, "status", "conditions") {
-		fields, _ := item.(map[string]any)
-		c := &unstructured.Unstructured{Object: fields}
-		generation, _ := fields["observedGeneration"].(int64)
 		all = append(all, metav1.Condition{
-			Type:               text(c, "type"),
-			Status:             metav1.ConditionStatus(text(c, "status")),
-			Reason:             text(c, "reason"),
-			Message:            text(c, "message"),
-			ObservedGeneration: generation,
+			Type:               untyped.Text(item, "type"),
+			Status:             metav1.ConditionStatus(untyped.Text(item, "status")),
+			Reason:             untyped.Text(item, "reason"),
+			Message:            untyped.Text(item, "message"),
+			ObservedGeneration: untyped.Int(item, "observedGeneration"),
 		})
 	}
 	return all
@@ -174,9 +172,4 @@ func describe(c metav1.Condition) string {
 		c.Message = ""
 	}
 	return cmp.Or(strings.Trim(c.Reason+": "+c.Message, ": "), "no reason is given")
-}
-
-func text(object *unstructured.Unstructured, path ...string) string {
-	value, _, _ := unstructured.NestedString(object.Object, path...)
-	return value
 }

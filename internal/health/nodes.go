@@ -12,20 +12,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Trouble is what a workload's Pods, and their nodes, say of why it is unready.
+// Trouble is what a workload's Pods and their nodes show about why the workload is unready.
 type Trouble struct {
 	Cause string
-	// OnlyOnLostNodes is set if all the Pods that are not ready are on nodes that are not.
+	// OnlyOnLostNodes is set if every unready Pod is on a node that is unready or gone.
 	OnlyOnLostNodes bool
-	// RunsElsewhere is set if it is rolled out on all the other nodes, and has some.
+	// RunsElsewhere is set if the workload has Pods on other nodes, and all of them are up to date.
 	RunsElsewhere bool
 }
 
-// Examine reads an unready workload and its Pods, and their nodes up to the first that is ready.
+// Examine reads an unready workload and its Pods. It then reads the nodes of the unready Pods, and stops at the
+// first node that is ready.
 func Examine(ctx context.Context, client *cluster.Client, id manifest.ID) (Trouble, error) {
 	workload, pods, err := withPods(ctx, client, id)
 	if err != nil {
@@ -41,17 +43,13 @@ func Examine(ctx context.Context, client *cluster.Client, id manifest.ID) (Troub
 		}
 		lost++
 	}
-	wanted := max(number(workload, "status", "desiredNumberScheduled"), number(workload, "spec", "replicas"))
-	updated := max(number(workload, "status", "updatedNumberScheduled"), number(workload, "status", "updatedReplicas"))
-	// Pods that are missing altogether are nobody's fault but the workload's.
+	number := func(keys ...string) int64 { return untyped.Int(workload.Object, keys...) }
+	wanted := max(number("status", "desiredNumberScheduled"), number("spec", "replicas"))
+	updated := max(number("status", "updatedNumberScheduled"), number("status", "updatedReplicas"))
+	// A lost node does not explain a Pod that has never been created.
 	trouble.OnlyOnLostNodes = lost > 0 && int64(len(pods)) >= min(wanted, podsToRead)
 	trouble.RunsElsewhere = int64(len(pods)) > lost && updated+lost >= wanted
 	return trouble, nil
-}
-
-func number(object *unstructured.Unstructured, fields ...string) int64 {
-	value, _, _ := unstructured.NestedInt64(object.Object, fields...)
-	return value
 }
 
 func isReady(pod corev1.Pod) bool {
@@ -80,7 +78,8 @@ func isOnLostNode(ctx context.Context, client *cluster.Client, pod corev1.Pod) (
 // DaemonNode returns the node that a DaemonSet's Pod is for, before it is scheduled.
 func DaemonNode(pod corev1.Pod) string {
 	affinity := cmp.Or(cmp.Or(pod.Spec.Affinity, &corev1.Affinity{}).NodeAffinity, &corev1.NodeAffinity{})
-	for _, term := range cmp.Or(affinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{}).NodeSelectorTerms {
+	required := cmp.Or(affinity.RequiredDuringSchedulingIgnoredDuringExecution, &corev1.NodeSelector{})
+	for _, term := range required.NodeSelectorTerms {
 		for _, field := range term.MatchFields {
 			if field.Operator == corev1.NodeSelectorOpIn && len(field.Values) == 1 {
 				return field.Values[0]
@@ -90,23 +89,38 @@ func DaemonNode(pod corev1.Pod) string {
 	return ""
 }
 
-// StuckPods returns the Pods that keep a StatefulSet from going back to an earlier template.
-// Its controller replaces no Pod until that has become ready, which these never will.
+// StuckPods returns the Pods that keep a StatefulSet from going back to an earlier template. The StatefulSet
+// controller replaces a Pod only after the Pod has become ready, and these Pods never will.
 func StuckPods(ctx context.Context, client *cluster.Client, id manifest.ID) ([]corev1.Pod, error) {
 	set, pods, err := withPods(ctx, client, id)
-	if err != nil || observedGeneration(set) != set.GetGeneration() || text(set, "spec", "updateStrategy", "type") == string(appsv1.OnDeleteStatefulSetStrategyType) {
+	if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool {
-		revision := pod.Labels[appsv1.StatefulSetRevisionLabel]
-		_, isOwnFault := troubleOf(pod)
-		runs := pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == corev1.PodPending
-		return revision == text(set, "status", "updateRevision") || revision == text(set, "status", "currentRevision") && !isOwnFault ||
-			isReady(pod) || !runs || pod.DeletionTimestamp != nil || !metav1.IsControlledBy(&pod, set)
-	}), nil
+	strategy := appsv1.StatefulSetUpdateStrategyType(untyped.Text(set.Object, "spec", "updateStrategy", "type"))
+	if observedGeneration(set) != set.GetGeneration() || strategy == appsv1.OnDeleteStatefulSetStrategyType {
+		return nil, nil
+	}
+	return slices.DeleteFunc(pods, func(pod corev1.Pod) bool { return !isStuck(pod, set) }), nil
 }
 
-func withPods(ctx context.Context, client *cluster.Client, id manifest.ID) (*unstructured.Unstructured, []corev1.Pod, error) {
+func isStuck(pod corev1.Pod, set *unstructured.Unstructured) bool {
+	isActive := pod.Status.Phase == corev1.PodRunning || pod.Status.Phase == corev1.PodPending
+	if !isActive || isReady(pod) || pod.DeletionTimestamp != nil || !metav1.IsControlledBy(&pod, set) {
+		return false
+	}
+	switch pod.Labels[appsv1.StatefulSetRevisionLabel] {
+	case untyped.Text(set.Object, "status", "updateRevision"):
+		return false
+	case untyped.Text(set.Object, "status", "currentRevision"):
+		_, isOwnFault := troubleOf(pod)
+		return isOwnFault
+	}
+	return true
+}
+
+func withPods(
+	ctx context.Context, client *cluster.Client, id manifest.ID,
+) (*unstructured.Unstructured, []corev1.Pod, error) {
 	workload, err := client.GetWhole(ctx, id)
 	if err != nil {
 		return nil, nil, err

@@ -107,9 +107,11 @@ func TestADeleteWaitsForAWriterThatMayBeThere(t *testing.T) {
 		waits  bool
 		until  time.Time
 	}{
-		"none":                      {writer: writerAbsent},
-		"one":                       {writer: writerPresent, age: time.Minute, waits: true},
-		"unknown, for a young file": {writer: writerUnknown, age: 9 * time.Second, waits: true, until: noon.Add(10 * time.Second)},
+		"none": {writer: writerAbsent},
+		"one":  {writer: writerPresent, age: time.Minute, waits: true},
+		"unknown, for a young file": {
+			writer: writerUnknown, age: 9 * time.Second, waits: true, until: noon.Add(10 * time.Second),
+		},
 		"unknown, for an older one": {writer: writerUnknown, age: 10 * time.Second},
 		"unknown, dated next year":  {writer: writerUnknown, age: -365 * 24 * time.Hour},
 	} {

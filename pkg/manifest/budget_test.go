@@ -52,8 +52,11 @@ func TestAFileIsChargedToWhatIsLeftOfTheBudget(t *testing.T) {
 }
 
 func TestADocumentOfTooManyValuesIsRefused(t *testing.T) {
-	for _, text := range []string{"[" + strings.Repeat("0,", manifest.MaxDocumentValues) + "0]", strings.Repeat("- 0\n", manifest.MaxDocumentValues)} {
-		if _, err := manifest.Parse("a.yaml", []byte(second+"list:\n "+text)); !strings.Contains(fmt.Sprint(err), "limit of 2 million values") {
+	for _, text := range []string{
+		"[" + strings.Repeat("0,", manifest.MaxDocumentValues) + "0]", strings.Repeat("- 0\n", manifest.MaxDocumentValues),
+	} {
+		_, err := manifest.Parse("a.yaml", []byte(second+"list:\n "+text))
+		if !strings.Contains(fmt.Sprint(err), "limit of 2 million values") {
 			t.Errorf("%.10q gives %v", text, err)
 		}
 	}
@@ -67,7 +70,8 @@ func TestAnAliasInsideItsOwnAnchorIsAnError(t *testing.T) {
 		"data: &loop {*loop : a}",
 		"data: &outer {a: &inner {b: *outer}, c: *inner}",
 	} {
-		if _, err := manifest.Parse("a.yaml", []byte(second+text)); !strings.Contains(fmt.Sprint(err), "a.yaml:5: an alias is used inside its own anchor") {
+		_, err := manifest.Parse("a.yaml", []byte(second+text))
+		if !strings.Contains(fmt.Sprint(err), "a.yaml:5: an alias is used inside its own anchor") {
 			t.Errorf("%q gives %v", text, err)
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// Text returns data as UTF-8, going by its byte order mark if it has one.
+// Text converts data to UTF-8. A byte order mark, if there is one, tells the encoding.
 func Text(data []byte) ([]byte, error) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	return text, err
@@ -22,25 +22,25 @@ func Text(data []byte) ([]byte, error) {
 
 // Reader reads files within a budget.
 type Reader struct {
-	// Spend is told each cost before it arises, and its error stops the reading.
-	// See [Budget.Spend]. Without it, each file has a Budget of its own.
+	// Spend is called with each cost before the work is done, and an error from it stops the reading. See
+	// [Budget.Spend]. If Spend is nil, each file has a Budget of its own.
 	Spend func(Cost) error
-	// Edit, if set, returns the syntax tree to read in place of each object's.
+	// Edit, if set, is given the syntax tree of each object, and returns the tree to read in its place.
 	Edit func(object *yaml.Node) (*yaml.Node, error)
 	// LastKeyWins accepts a key that is repeated within an object, as Helm does.
 	LastKeyWins bool
 }
 
-// Documents splits a YAML or JSON file into the syntax trees of its documents,
-// leaving out empty ones. After a syntax error it returns those before it. The
-// aliases in them form no cycle, and are paid for.
+// Documents splits a YAML or JSON file into the syntax trees of its documents, and leaves out empty documents.
+// After a syntax error it returns the documents before the error. The aliases in the trees form no cycle, and their
+// cost has been spent from the budget.
 func (r Reader) Documents(file string, data []byte) (documents []*yaml.Node, err error) {
 	err = r.eachDocument(file, data, func(document *yaml.Node) { documents = append(documents, document) })
 	return documents, err
 }
 
-// eachDocument is Documents one at a time. A syntax tree is many times the size
-// of its text, so a long stream must not be held whole.
+// eachDocument is like Documents, but passes one document at a time. A syntax tree is many times larger than its
+// text, so the trees of a long file must not all be in memory together.
 func (r Reader) eachDocument(file string, data []byte, visit func(*yaml.Node)) error {
 	if r.Spend == nil {
 		r.Spend = new(Budget).Spend
@@ -57,7 +57,7 @@ func (r Reader) eachDocument(file string, data []byte, visit func(*yaml.Node)) e
 		return Position{File: file}.Errorf("%w", err)
 	}
 	if start := bytes.TrimSpace(text); len(start) > 0 && (start[0] == '{' || start[0] == '[') {
-		// YAML in flow style begins the same way.
+		// YAML in flow style begins in the same way, so a file that is not JSON is tried as YAML.
 		documents, err := jsonDocuments(file, text)
 		if err == nil || strings.HasSuffix(strings.ToLower(file), ".json") {
 			for _, document := range documents {
@@ -86,7 +86,7 @@ func cleanText(file string, data []byte) ([]byte, error) {
 }
 
 func (r Reader) eachYAMLDocument(file string, text []byte, visit func(*yaml.Node)) error {
-	// kubectl ends the last line too, which shows in a block of text at the very end.
+	// kubectl also adds the missing line break. It makes a difference if the file ends in a block of text.
 	if !bytes.HasSuffix(text, []byte("\n")) {
 		text = append(slices.Clip(text), '\n')
 	}

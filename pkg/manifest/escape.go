@@ -6,12 +6,12 @@ import (
 	"unicode/utf8"
 )
 
-// unprintable are the characters that JSON takes as they are, and that a YAML
-// parser refuses or reads as a line break.
+// unprintable matches the characters that JSON leaves unescaped, and that a YAML parser refuses or reads as a line
+// break.
 var unprintable = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}]`)
 
-// EscapeControls makes encoded JSON mean the same to a YAML parser, which is how
-// the API server reads an apply.
+// EscapeControls escapes encoded JSON so that a YAML parser reads the same values. The API server reads the body of
+// an apply as YAML.
 func EscapeControls(body []byte) []byte {
 	for _, b := range body {
 		if b >= 0x7f {

@@ -29,15 +29,15 @@ const (
 	HookFailed         DeletePolicy = "hook-failed"
 )
 
-// Hook is what Helm's annotations say of an object.
+// Hook holds what Helm's hook annotations say about an object.
 type Hook struct {
 	Events   []HookEvent
 	Weight   int
 	Policies []DeletePolicy
 }
 
-// InRelease returns a copy of the object as a part of the Helm release NAMESPACE/NAME.
-// If it names no namespace, it gets the release's.
+// InRelease returns a copy of the object that belongs to a Helm release. An object that names no namespace gets the
+// release's namespace.
 func (o *Object) InRelease(release ReleaseKey) *Object {
 	placed := *o
 	placed.Release, placed.Substituted = release, true
@@ -52,7 +52,8 @@ func (o *Object) InRelease(release ReleaseKey) *Object {
 	if len(hook.Policies) == 0 {
 		hook.Policies = []DeletePolicy{BeforeHookCreation}
 	}
-	hook.Weight, _ = strconv.Atoi(o.Annotations["helm.sh/hook-weight"]) // Helm too takes what is no number for 0
+	// A weight that is not a number counts as 0, as it does in Helm.
+	hook.Weight, _ = strconv.Atoi(o.Annotations["helm.sh/hook-weight"])
 	hook.Events = slices.DeleteFunc(lowerCaseList[HookEvent](occasions), func(event HookEvent) bool {
 		return !slices.Contains([]HookEvent{PreInstall, PostInstall, PreUpgrade, PostUpgrade}, event)
 	})
@@ -71,5 +72,5 @@ func lowerCaseList[T ~string](list string) (items []T) {
 	return items
 }
 
-// RunsToCompletion reports whether the objects of a kind succeed or fail once and for all.
+// RunsToCompletion reports whether the object runs once, and then has succeeded or failed for good.
 func (id ID) RunsToCompletion() bool { return id.GroupKind() == Job || id.GroupKind() == Pod }

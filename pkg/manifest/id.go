@@ -25,7 +25,7 @@ func (id ID) GroupKind() schema.GroupKind {
 	return schema.GroupKind{Group: id.Group, Kind: id.Kind}
 }
 
-// String is how people see the object: "ConfigMap kube-system/coredns".
+// String returns the ID as people see it: "ConfigMap kube-system/coredns".
 func (id ID) String() string {
 	if id.Namespace == "" {
 		return id.Kind + " " + id.Name
@@ -33,7 +33,7 @@ func (id ID) String() string {
 	return id.Kind + " " + id.Namespace + "/" + id.Name
 }
 
-// Key is how the object is named in stored marks: "apps/Deployment/dns/coredns".
+// Key returns the ID as stored marks hold it: "apps/Deployment/dns/coredns".
 func (id ID) Key() string {
 	return id.Group + "/" + id.Kind + "/" + id.Namespace + "/" + id.Name
 }
@@ -48,8 +48,8 @@ func (id ID) Compare(other ID) int {
 	)
 }
 
-// InScope returns the ID as a cluster would store it: a kind that is not
-// namespaced has no namespace, and one that is has fallback unless it names one.
+// InScope returns the ID as a cluster would store it. A cluster-scoped object has no namespace. A namespaced object
+// that names no namespace gets fallback.
 func (id ID) InScope(namespaced bool, fallback string) ID {
 	id.Namespace = cmp.Or(id.Namespace, fallback)
 	if !namespaced {
@@ -58,7 +58,7 @@ func (id ID) InScope(namespaced bool, fallback string) ID {
 	return id
 }
 
-// HasKey reports whether key is the ID's Key, without building that.
+// HasKey reports whether key equals the ID's Key. It allocates nothing.
 func (id ID) HasKey(key string) bool {
 	for _, part := range [...]string{id.Group, id.Kind, id.Namespace} {
 		first, rest, _ := strings.Cut(key, "/")

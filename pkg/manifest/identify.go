@@ -18,7 +18,8 @@ func (o *Object) identify(fields map[string]any) error {
 		if o.Skip == "" {
 			return errors.New("generateName would make a new object at every apply: set metadata.name")
 		}
-		metadata["name"] = metadata["generateName"] // only for the notice
+		// The object is never applied. It needs a name only for the notice that says so.
+		metadata["name"] = metadata["generateName"]
 	}
 	var apiVersion string
 	for _, field := range []struct {
@@ -36,7 +37,8 @@ func (o *Object) identify(fields map[string]any) error {
 			return fmt.Errorf("%s %s", field.name, notText(field.value, false))
 		}
 		if text == "" && field.into != &o.Namespace {
-			return fmt.Errorf("%s is missing or misspelt; if this is no manifest, name it in .channeldignore", field.name)
+			const advice = "if this is no manifest, name it in .channeldignore"
+			return fmt.Errorf("%s is missing or misspelt; %s", field.name, advice)
 		}
 		*field.into = text
 	}
@@ -45,7 +47,8 @@ func (o *Object) identify(fields map[string]any) error {
 		return fmt.Errorf("apiVersion %q is neither VERSION nor GROUP/VERSION", apiVersion)
 	}
 	o.Group, o.Version = version.Group, version.Version
-	if problems := append(content.IsPathSegmentName(o.Name), content.IsPathSegmentName(o.Namespace)...); len(problems) > 0 {
+	problems := append(content.IsPathSegmentName(o.Name), content.IsPathSegmentName(o.Namespace)...)
+	if len(problems) > 0 {
 		return fmt.Errorf("%s: a name %s", o.ID, problems[0])
 	}
 	return nil

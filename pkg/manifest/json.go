@@ -11,9 +11,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// jsonReader builds YAML syntax trees from JSON. A YAML parser would refuse
-// surrogate pairs and values with no separator between them, and decoding into
-// maps would lose lines and repeated keys.
+// jsonReader builds YAML syntax trees from JSON. A YAML parser cannot do this, because it refuses surrogate pairs,
+// and documents with no separator between them. Decoding into maps would lose line numbers and repeated keys.
 type jsonReader struct {
 	decoder *json.Decoder
 	text    []byte
@@ -28,7 +27,8 @@ func jsonDocuments(file string, text []byte) ([]*yaml.Node, error) {
 	for len(bytes.TrimSpace(text[r.decoder.InputOffset():])) > 0 {
 		document, err := r.node(0)
 		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return documents, Position{file, lineAt(text, len(text))}.Errorf("invalid JSON: the file ends in the middle of a value")
+			end := Position{file, lineAt(text, len(text))}
+			return documents, end.Errorf("invalid JSON: the file ends in the middle of a value")
 		} else if err != nil {
 			return documents, Position{file, r.advance()}.Errorf("invalid JSON: %w", err)
 		}

@@ -44,25 +44,30 @@ var (
 	VolumeAttributesClass = schema.GroupKind{Group: "storage.k8s.io", Kind: "VolumeAttributesClass"}
 )
 
+var (
+	replicationController = schema.GroupKind{Kind: "ReplicationController"}
+	ingress               = schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}
+)
+
 // IsWorkload reports whether a kind keeps Pods running.
 func IsWorkload(kind schema.GroupKind) bool {
 	return kind == Deployment || kind == StatefulSet || kind == DaemonSet
 }
 
-// HasHealth reports whether there is more to say of an object of a kind than that it exists.
+// HasHealth reports whether an object of a kind can exist and still be unhealthy.
 func HasHealth(kind schema.GroupKind) bool {
-	return kind.Group == "apps" || StageOf(kind) == StageCustom || slices.Contains([]schema.GroupKind{Job, Pod, PersistentVolumeClaim, APIService}, kind)
+	others := []schema.GroupKind{Job, Pod, PersistentVolumeClaim, APIService}
+	return kind.Group == "apps" || StageOf(kind) == StageCustom || slices.Contains(others, kind)
 }
 
 // tokenAccountAnnotation makes a Secret the token of a ServiceAccount.
 const tokenAccountAnnotation = "kubernetes.io/service-account.name"
 
-// Stage orders kinds: applies go from the first stage to the last, and deletes
-// the other way.
+// Stage orders kinds. Objects are applied from the first stage to the last, and deleted in the opposite order.
 type Stage int
 
-// The stages. Bindings follow roles because the server checks a binding against
-// its role; admission comes last so that no webhook blocks its own backend.
+// These are the stages. Bindings follow roles, because the server checks a binding against its role. Admission
+// comes last, so that no webhook blocks the creation of its own backend.
 const (
 	StageDefinitions Stage = iota
 	StageConfiguration
@@ -94,7 +99,7 @@ var groupStages = map[string]Stage{
 	"apiregistration.k8s.io":       StageAdmission,
 }
 
-// IsCustomGroup reports whether an API group is none of those that Kubernetes always has.
+// IsCustomGroup reports whether an API group is not built into Kubernetes.
 func IsCustomGroup(group string) bool {
 	_, builtIn := groupStages[group]
 	return !builtIn && group != CRD.Group && group != "extensions"
@@ -107,7 +112,7 @@ func StageOf(kind schema.GroupKind) Stage {
 		return StageDefinitions
 	case RoleBinding, ClusterRoleBinding:
 		return StageBindings
-	case Service, Pod, schema.GroupKind{Kind: "ReplicationController"}, schema.GroupKind{Group: "networking.k8s.io", Kind: "Ingress"}:
+	case Service, Pod, replicationController, ingress:
 		return StageWorkloads
 	}
 	if stage, builtIn := groupStages[kind.Group]; builtIn {
@@ -139,8 +144,8 @@ var clusterScoped = []string{
 	"VolumeAttachment", "VolumeAttributesClass",
 }
 
-// LikelyNamespaced tells the scope of a kind where there is no cluster to ask.
-// It is right for the built-in kinds and takes any other to be namespaced.
+// LikelyNamespaced guesses whether a kind is namespaced, for use when there is no cluster to ask. It is right for
+// the built-in kinds, and assumes that all other kinds are namespaced.
 func LikelyNamespaced(kind schema.GroupKind) bool {
 	return StageOf(kind) == StageCustom || !slices.Contains(clusterScoped, kind.Kind)
 }

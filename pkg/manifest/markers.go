@@ -5,15 +5,15 @@ import (
 	"strings"
 )
 
-// Marker is a label or an annotation by which a user instructs a tool. channeld
-// obeys those of other tools too, so that their manifests mean the same here.
+// Marker is a label or an annotation by which a user instructs a tool. channeld also obeys the markers of other
+// tools, so that manifests written for those tools keep their meaning.
 type Marker struct {
 	Key, Value string
 }
 
 func (m Marker) String() string { return m.Key + ": " + m.Value }
 
-// Markers all give the same instruction.
+// Markers is a set of markers that all give the same instruction.
 type Markers []Marker
 
 const (
@@ -21,7 +21,7 @@ const (
 	argoSyncOptions = "argocd.argoproj.io/sync-options"
 )
 
-// The instructions.
+// These are the instructions that channeld obeys.
 var (
 	// KeepMarkers forbid deleting an object.
 	KeepMarkers = Markers{
@@ -36,20 +36,23 @@ var (
 	}
 	// ConfirmMarkers ask for a person's approval before a delete.
 	ConfirmMarkers = Markers{{argoSyncOptions, "Prune=confirm"}, {argoSyncOptions, "Delete=confirm"}}
-	// IgnoreMarkers have an object neither applied nor pruned, whether they are
-	// in its manifest or on the live object.
+	// IgnoreMarkers say that an object is neither applied nor pruned. They count in the manifest and on the live
+	// object.
 	IgnoreMarkers = Markers{
 		{SuspendAnnotation, "true"},
 		{fluxApply, "Ignore"},
 		{"kustomize.toolkit.fluxcd.io/reconcile", "disabled"},
 		{"config.kubernetes.io/local-config", "true"},
 	}
-	// CreateOnlyMarkers have an object created, and its content left alone after that.
+	// CreateOnlyMarkers say that an object is created, and that its content is then left alone.
 	CreateOnlyMarkers = Markers{{ApplyAnnotation, ApplyCreateOnly}, {fluxApply, "IfNotPresent"}}
-	// MergeMarkers set the declared fields and leave those of earlier appliers.
+	// MergeMarkers say that the declared fields are set, and that the fields of earlier appliers stay.
 	MergeMarkers = Markers{{ApplyAnnotation, ApplyMerge}, {fluxApply, "merge"}}
 	// LiteralMarkers say that ${NAME} in a manifest is text, and no variable.
-	LiteralMarkers = Markers{{SubstituteAnnotation, SubstituteDisabled}, {"kustomize.toolkit.fluxcd.io/substitute", "disabled"}}
+	LiteralMarkers = Markers{
+		{SubstituteAnnotation, SubstituteDisabled},
+		{"kustomize.toolkit.fluxcd.io/substitute", "disabled"},
+	}
 )
 
 // In returns the first of the markers that an object bears, or "". As in Flux, a
@@ -71,17 +74,19 @@ func (o *Object) Bears(markers Markers) bool {
 	return markers.In(o.Labels, o.Annotations) != ""
 }
 
-// otherOccasions are, for each tool's hook annotation, the occasions that are
-// neither an install nor an upgrade. Such a hook may well be an uninstaller.
+// otherOccasions lists, for each tool's hook annotation, the events that are neither an install nor an upgrade. A
+// hook for such an event must never be applied, because it may uninstall the addon.
 var otherOccasions = []struct {
 	annotation string
 	occasions  []string
 }{
-	{hookAnnotation, []string{"pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success", "test-failure"}},
+	{hookAnnotation, []string{
+		"pre-delete", "post-delete", "pre-rollback", "post-rollback", "test", "test-success", "test-failure",
+	}},
 	{"argocd.argoproj.io/hook", []string{"predelete", "postdelete", "syncfail", "skip"}},
 }
 
-// skipMarker returns the marker for which a manifest is never applied, or "".
+// skipMarker returns the marker that forbids applying a manifest, or "".
 func skipMarker(labels, annotations map[string]string) string {
 	for _, hook := range otherOccasions {
 		occasions := SplitList(annotations[hook.annotation])

@@ -16,17 +16,17 @@ const (
 
 	HashAnnotation = "channeld.io/hash"
 	FileAnnotation = "channeld.io/file"
-	// IDAnnotation holds the object's own [ID.Key]. A copy names another
-	// object, which is how it is told from the original.
+	// IDAnnotation holds the object's own [ID.Key]. On a copy of the object it names the original, which is how
+	// channeld recognizes a copy.
 	IDAnnotation = "channeld.io/id"
-	// StateAnnotation holds the namespace of the channel's record, which tells
-	// two channels of one name apart. Objects of format 1 may lack it.
+	// StateAnnotation holds the namespace of the channel's record. It tells apart two channels that have the same
+	// name. Objects that the first release of channeld has applied may lack it.
 	StateAnnotation = "channeld.io/state-namespace"
 	// SharedAnnotation is "true" on an object that channeld took over only in part.
 	SharedAnnotation = "channeld.io/shared"
-	// FieldsAnnotation holds digests of the paths of the fields that were applied, and
-	// ReplicasAnnotation the manifest's count of replicas when that was last settled.
-	FieldsAnnotation   = "channeld.io/fields"
+	// FieldsAnnotation holds digests of the paths of the fields that were last applied.
+	FieldsAnnotation = "channeld.io/fields"
+	// ReplicasAnnotation holds the manifest's spec.replicas from the last apply at which no autoscaler overruled it.
 	ReplicasAnnotation = "channeld.io/replicas"
 	// CABundlesAnnotation holds digests of the caBundle values in the manifest that was last applied.
 	CABundlesAnnotation = "channeld.io/ca-bundles"
@@ -34,8 +34,8 @@ const (
 	// SensitiveAnnotation lists the paths of the fields that hold sensitive values,
 	// or is AllFields. See [SensitivePaths].
 	SensitiveAnnotation = "channeld.io/sensitive"
-	// ClaimsAnnotation is on the Secrets of a release that has drawn random values. It
-	// names the release, and then its claims or what their names begin with.
+	// ClaimsAnnotation is on the Secrets of a release that has generated values. It lists the name of the release,
+	// and then the names, or the name prefixes, of the release's volume claims.
 	ClaimsAnnotation = "channeld.io/claims"
 
 	// RecordLabel is on the ConfigMap and the Lease that hold a channel's state.
@@ -72,21 +72,21 @@ const (
 	ReadyAlways        = "always"
 )
 
-// Marks say whose an object is and what was applied to it.
+// Marks say which channel and addon an object belongs to, and which manifest was applied to it.
 type Marks struct {
 	Channel string
 	Addon   string // as returned by LabelValue
 	File    string
 	Hash    string
-	// StateNamespace is empty on an object that was last changed by format 1.
+	// StateNamespace is empty on an object that the first release of channeld has last changed.
 	StateNamespace string
 	Shared         bool
 }
 
 const createOnlyPrefix = "create-only:"
 
-// CreateOnlyHash is the Hash of a create-only object with some annotations. It stands
-// for the one thing that is kept current besides the marks: channeld.io/prune.
+// CreateOnlyHash returns the Hash of a create-only object with the given annotations. The Hash covers only
+// channeld.io/prune, because channeld updates nothing else on such an object, apart from the marks.
 func CreateOnlyHash(annotations map[string]string) string {
 	return createOnlyPrefix + annotations[PruneAnnotation]
 }
@@ -96,8 +96,8 @@ func (m Marks) CreateOnly() bool { return strings.HasPrefix(m.Hash, createOnlyPr
 
 const hookPrefix = createOnlyPrefix + "hook:"
 
-// HookHash is the Hash of a chart's hook that was applied for a run. Between runs a
-// hook is like a create-only object: nothing that happens to it is drift.
+// HookHash returns the Hash of a chart's hook that was applied for a run. Between runs, a hook is treated like a
+// create-only object: no change to it counts as drift.
 func HookHash(run string) string { return hookPrefix + run }
 
 // IsHook reports whether the marks are those of a chart's hook.
@@ -142,8 +142,8 @@ func overlaid(base, top map[string]string) map[string]string {
 
 var unfitForLabel = regexp.MustCompile(`[^A-Za-z0-9._-]+`)
 
-// LabelValue returns name if a label can hold it, and otherwise a readable
-// stand-in that no other name shares.
+// LabelValue returns name if it is a valid label value. Otherwise it returns a readable substitute that no other
+// name maps to.
 func LabelValue(name string) string {
 	if name != "" && len(validation.IsValidLabelValue(name)) == 0 {
 		return name

@@ -10,7 +10,7 @@ import (
 // object, Secret values included.
 const LastAppliedAnnotation = "kubectl.kubernetes.io/last-applied-configuration"
 
-// fill completes an identified object from its fields, which it consumes.
+// fill completes an object from its fields, after identify has set its ID. It changes fields.
 func (o *Object) fill(fields map[string]any) error {
 	metadata := untyped.Map(fields, "metadata")
 	o.Labels, o.Annotations = stringMap(metadata["labels"]), stringMap(metadata["annotations"])
@@ -81,8 +81,8 @@ func isTrue(value any) bool {
 	return truth || l.encoded == "true"
 }
 
-// forgetCluster drops, from an object saved from a cluster, what that cluster
-// added and another would refuse or act on.
+// forgetCluster is for an object that was saved from a cluster. It drops the fields which that cluster has added,
+// and which another cluster would refuse or act on.
 func (o *Object) forgetCluster(fields map[string]any) {
 	delete(fields, "status")
 	delete(untyped.Map(fields, "metadata"), "ownerReferences")
@@ -98,9 +98,9 @@ func (o *Object) forgetCluster(fields map[string]any) {
 	}
 }
 
-// stringMap converts a mapping that checkText has passed. A null is empty text.
+// stringMap converts a mapping that has passed checkText. A null becomes an empty string.
 func stringMap(value any) map[string]string {
-	entries, _ := value.(map[string]any)
+	entries := untyped.Map(value)
 	if len(entries) == 0 {
 		return nil
 	}

@@ -1,8 +1,8 @@
-// Package manifest turns the bytes of a YAML or JSON manifest into Kubernetes
-// objects, each with its identity and the place where it was written.
+// Package manifest turns the bytes of a YAML or JSON manifest into Kubernetes objects, each with its identity and
+// the place where it was written.
 //
-// It reads what kubectl reads, to the same objects, and refuses what kubectl
-// would silently drop or retype. Errors never quote a value of a Secret.
+// It accepts the files that kubectl accepts and gives the same objects. It refuses values that kubectl would
+// silently drop or convert to another type. Errors never quote a value of a Secret.
 package manifest
 
 import (
@@ -19,9 +19,8 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// Object is one declared object. Its content is kept encoded, which is several
-// times smaller than nested maps. A copy may be given another Namespace, or
-// other Labels and Annotations; JSON and Unstructured follow.
+// Object is one declared object. Its content is kept as JSON, which is several times smaller than nested maps. A
+// caller may change the Namespace, Labels and Annotations of a copy; JSON and Unstructured reflect such changes.
 type Object struct {
 	ID
 	Version     string
@@ -33,22 +32,22 @@ type Object struct {
 	// however they were formatted.
 	Digest string
 
-	// Defines is the kind that a CustomResourceDefinition adds, else nil.
+	// Defines describes the kind that a CustomResourceDefinition adds. It is nil for other objects.
 	Defines *Definition
 
 	// SelfRemoving is set for a Job that the cluster deletes once it has run.
 	SelfRemoving bool
-	// Sensitive is set for a Secret, and for what was meant to be one.
+	// Sensitive is set for a Secret, and for an object that looks like a Secret with a misspelt kind.
 	Sensitive bool
-	// Skip is the marker for which the object is neither applied nor pruned, or "".
+	// Skip is the marker that says to neither apply nor prune the object, or "".
 	Skip string
-	// References are the objects that this one names, in no order.
+	// References are the objects that this object refers to, in no particular order.
 	References []Reference
-	// Release is NAMESPACE/NAME of the Helm release that the object was rendered for,
-	// or "". Hook is set for one of its install and upgrade hooks.
+	// Release is the Helm release that the object was rendered for, or "".
 	Release ReleaseKey
-	Hook    *Hook
-	// Substituted is set if any ${NAME} that it still holds is known to be text.
+	// Hook is set if the object is an install or upgrade hook of its release.
+	Hook *Hook
+	// Substituted is set if every ${NAME} that remains in the object is known to be literal text.
 	Substituted bool
 
 	otherMetadata map[string]any
@@ -59,7 +58,7 @@ type Object struct {
 type Definition struct {
 	schema.GroupKind
 	Namespaced bool
-	// Versions are all that it has, and Served those that clients can use.
+	// Versions are all the versions of the kind. Served are the versions that clients can use.
 	Versions, Served []string
 	// Storage is the version in which objects are written.
 	Storage string

@@ -8,18 +8,18 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// ErrNotManifest is returned for a file that holds something, but nothing with
-// an apiVersion, a kind or metadata: a values.yaml, say, or an error page.
+// ErrNotManifest is returned for a file that is not empty, but in which no document has an apiVersion, a kind or
+// metadata. A values.yaml or an error page is such a file.
 var ErrNotManifest = errors.New("it has no apiVersion, kind or metadata")
 
-// Parse returns the objects in data, with lists expanded; file names it in
-// positions. The error joins every problem that was found, and comes with the
-// objects that had none. An empty file yields no objects and no error.
+// Parse returns the objects in data, and replaces each List by its items. file is the name to use in positions. The
+// error joins all the problems that were found, and the objects without a problem are still returned. An empty file
+// gives no objects and no error.
 func Parse(file string, data []byte) ([]*Object, error) {
 	return Reader{}.Parse(file, data)
 }
 
-// Parse is the function [Parse] within the reader's budget.
+// Parse is like the function [Parse], with the reader's options and budget.
 func (r Reader) Parse(file string, data []byte) ([]*Object, error) {
 	p := parser{converter: converter{file: file, lastKeyWins: r.LastKeyWins}, edit: r.Edit}
 	empty, isManifest, encrypted := true, false, false
@@ -38,8 +38,8 @@ func (r Reader) Parse(file string, data []byte) ([]*Object, error) {
 	return p.objects, errors.Join(append(p.errs, syntaxErr)...)
 }
 
-// CheckValues returns the errors of Parse that do not depend on the documents
-// being whole objects: ciphertext, repeated keys, mistyped keys of Secrets.
+// CheckValues checks documents that need not be whole objects, such as patches. Like Parse, it refuses encrypted
+// files, repeated keys and mistyped keys of Secrets.
 func CheckValues(file string, documents []*yaml.Node) error {
 	c := converter{file: file}
 	for _, document := range documents {
@@ -60,7 +60,7 @@ func resemblesObject(node *yaml.Node) bool {
 	return Child(node, "apiVersion") != nil || Child(node, "kind") != nil || Child(node, "metadata") != nil
 }
 
-// maxErrors is where a file that is wrong all over stops being read.
+// maxErrors is the number of errors after which the rest of a file is skipped.
 const maxErrors = 1000
 
 type parser struct {
@@ -77,7 +77,8 @@ func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) {
 		return
 	}
 	items := node
-	if itemKind, isList := strings.CutSuffix(ChildText(node, "kind"), "List"); isList && Child(node, "items") != nil {
+	itemKind, isList := strings.CutSuffix(ChildText(node, "kind"), "List")
+	if isList && Child(node, "items") != nil {
 		items, apiVersion, kind = Child(node, "items"), ChildText(node, "apiVersion"), itemKind
 		if err := p.checkList(node, items, depth); err != nil {
 			p.errs = append(p.errs, err)
@@ -96,8 +97,8 @@ func (p *parser) add(node *yaml.Node, apiVersion, kind string, depth int) {
 	}
 }
 
-// checkList looks at a list's own keys, among which a forgotten --- would hide
-// the next object.
+// checkList checks the keys of a List itself. If a --- is missing after a List, the next object's keys end up among
+// them.
 func (p *parser) checkList(list, items *yaml.Node, depth int) error {
 	seen := map[string]bool{}
 	for i := 0; i+1 < len(list.Content); i += 2 {
@@ -118,7 +119,8 @@ func (p *parser) checkList(list, items *yaml.Node, depth int) error {
 
 func (p *parser) object(node *yaml.Node, apiVersion, kind string) (*Object, error) {
 	if kind != "" && node.Kind == yaml.MappingNode && Child(node, "kind") == nil && Child(node, "apiVersion") == nil {
-		node.Content = append(node.Content, textNode("apiVersion"), textNode(apiVersion), textNode("kind"), textNode(kind))
+		node.Content = append(node.Content, textNode("apiVersion"), textNode(apiVersion))
+		node.Content = append(node.Content, textNode("kind"), textNode(kind))
 	}
 	if p.edit != nil {
 		edited, err := p.edit(node)
@@ -139,7 +141,8 @@ func (p *parser) object(node *yaml.Node, apiVersion, kind string) (*Object, erro
 	if err := object.identify(fields); err != nil {
 		return nil, object.Position.Errorf("%w", err)
 	}
-	if object.GroupKind() == Secret && !object.Sensitive { // its kind comes from a merge key
+	// If the kind comes from a merge key, the object has not been recognized as a Secret yet.
+	if object.GroupKind() == Secret && !object.Sensitive {
 		object.Sensitive = true
 		if err := checkSecretKeys(p.file, node, ""); err != nil {
 			return nil, err

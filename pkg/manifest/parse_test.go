@@ -47,24 +47,33 @@ func utf16(t *testing.T, order unicode.Endianness, text string) string {
 func TestEveryWayOfSavingGivesTheSameObjects(t *testing.T) {
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
 	for name, text := range map[string]string{
-		"a byte order mark":      "\uFEFF" + clean,
-		"CRLF":                   crlf,
-		"UTF-16 of PowerShell":   utf16(t, unicode.LittleEndian, crlf),
-		"big-endian UTF-16":      utf16(t, unicode.BigEndian, clean),
-		"files joined with cat":  "\uFEFF" + first + "---\n\uFEFF" + second,
-		"JSON in UTF-16":         utf16(t, unicode.LittleEndian, firstJSON+secondJSON),
-		"separators":             "---\n---\n" + first + "--- # next\n# nothing\n---\n\n---\n" + second + "---\n",
-		"end markers":            first + "...\n---\n" + second + "...\n",
-		"anchors and merges":     first + "---\n<<: [{kind: ConfigMap}, {kind: Secret}]\napiVersion: &v v1\nmetadata: {<<: {name: x}, name: b}",
-		"a List":                 `{"apiVersion":"v1","kind":"List","items":[` + firstJSON + "," + secondJSON + "]}",
-		"a typed list":           first + "---\napiVersion: v1\nkind: ConfigMapList\nitems:\n- metadata: {name: b}",
-		"nested and empty lists": "kind: List\nitems:\n- {kind: List, items: [" + firstJSON + "]}\n- {kind: List, items: null}\n- " + secondJSON,
-		"a JSON array":           "[\n\t" + firstJSON + ",\n\t" + secondJSON + "\n]",
-		"a JSON stream":          firstJSON + "\n" + secondJSON + "\n",
-		"JSON with separators":   firstJSON + "\n---\n" + secondJSON,
-		"saved from a cluster": first + "---\n" + second + "  uid: x\n  resourceVersion: \"4\"\n  creationTimestamp: 2030-01-01T00:00:00Z\n" +
-			"  managedFields: [{manager: x}]\n  ownerReferences: [{name: x}]\n  labels: {channeld.io/channel: other}\n" +
-			"  annotations: {kubectl.kubernetes.io/last-applied-configuration: '{}'}\nstatus: {}",
+		"a byte order mark":     "\uFEFF" + clean,
+		"CRLF":                  crlf,
+		"UTF-16 of PowerShell":  utf16(t, unicode.LittleEndian, crlf),
+		"big-endian UTF-16":     utf16(t, unicode.BigEndian, clean),
+		"files joined with cat": "\uFEFF" + first + "---\n\uFEFF" + second,
+		"JSON in UTF-16":        utf16(t, unicode.LittleEndian, firstJSON+secondJSON),
+		"separators":            "---\n---\n" + first + "--- # next\n# nothing\n---\n\n---\n" + second + "---\n",
+		"end markers":           first + "...\n---\n" + second + "...\n",
+		"anchors and merges": first + `---
+<<: [{kind: ConfigMap}, {kind: Secret}]
+apiVersion: &v v1
+metadata: {<<: {name: x}, name: b}`,
+		"a List":       `{"apiVersion":"v1","kind":"List","items":[` + firstJSON + "," + secondJSON + "]}",
+		"a typed list": first + "---\napiVersion: v1\nkind: ConfigMapList\nitems:\n- metadata: {name: b}",
+		"nested and empty lists": "kind: List\nitems:\n- {kind: List, items: [" + firstJSON + "]}\n" +
+			"- {kind: List, items: null}\n- " + secondJSON,
+		"a JSON array":         "[\n\t" + firstJSON + ",\n\t" + secondJSON + "\n]",
+		"a JSON stream":        firstJSON + "\n" + secondJSON + "\n",
+		"JSON with separators": firstJSON + "\n---\n" + secondJSON,
+		"saved from a cluster": first + "---\n" + second + `  uid: x
+  resourceVersion: "4"
+  creationTimestamp: 2030-01-01T00:00:00Z
+  managedFields: [{manager: x}]
+  ownerReferences: [{name: x}]
+  labels: {channeld.io/channel: other}
+  annotations: {kubectl.kubernetes.io/last-applied-configuration: '{}'}
+status: {}`,
 	} {
 		t.Run(name, func(t *testing.T) {
 			if diff := cmp.Diff(encoded(t, "a.yaml", clean), encoded(t, "a.yaml", text)); diff != "" {
@@ -76,18 +85,38 @@ func TestEveryWayOfSavingGivesTheSameObjects(t *testing.T) {
 
 func TestValuesKeepTheMeaningThatKubectlGivesThem(t *testing.T) {
 	for value, want := range map[string]string{
-		"yes": "true", "Off": "false", `"yes"`: `"yes"`, "!!str 1": `"1"`, "0644": "420", "0x10": "16", "1_000": "1000", "1.50": "1.5", "1e3": "1000",
-		"2030-01-01": `"2030-01-01"`, "=": `"="`, "~": "null", "12345678901234567890": "12345678901234567890", "!!binary aGk=": `"hi"`,
-		"{on: a, 1.10: b}": `{"1.10":"b","on":"a"}`,
+		"yes":                  "true",
+		"Off":                  "false",
+		`"yes"`:                `"yes"`,
+		"!!str 1":              `"1"`,
+		"0644":                 "420",
+		"0x10":                 "16",
+		"1_000":                "1000",
+		"1.50":                 "1.5",
+		"1e3":                  "1000",
+		"2030-01-01":           `"2030-01-01"`,
+		"=":                    `"="`,
+		"~":                    "null",
+		"12345678901234567890": "12345678901234567890",
+		"!!binary aGk=":        `"hi"`,
+		"{on: a, 1.10: b}":     `{"1.10":"b","on":"a"}`,
 	} {
-		if got := encoded(t, "a.yaml", "{apiVersion: a.io/v1, kind: A, metadata: {name: a}, spec: "+value+"}")[0]; !strings.Contains(got, `"spec":`+want+"}") {
+		got := encoded(t, "a.yaml", "{apiVersion: a.io/v1, kind: A, metadata: {name: a}, spec: "+value+"}")[0]
+		if !strings.Contains(got, `"spec":`+want+"}") {
 			t.Errorf("%s gives %s, want %s", value, got, want)
 		}
 	}
 }
 
 func pod(container string) string {
-	return "apiVersion: apps/v1\nkind: Deployment\nmetadata: {name: a}\nspec:\n  template:\n    spec:\n      containers:\n      - " + container
+	return `apiVersion: apps/v1
+kind: Deployment
+metadata: {name: a}
+spec:
+  template:
+    spec:
+      containers:
+      - ` + container
 }
 
 func aliasBomb(leaf string) string {
@@ -100,34 +129,46 @@ func aliasBomb(leaf string) string {
 
 func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 	for name, test := range map[string]struct{ text, want string }{
-		"a repeated key":              {second + "  name: c\n", `a.yaml:5: key "name" is repeated`},
-		"a repeated key in JSON":      {"{\"kind\": \"A\",\n\"kind\": \"B\"}", `a.yaml:2: key "kind" is repeated`},
-		"a repeated key after a list": {"kind: List\nitems: []\n" + second, `a.yaml:4: key "kind" is repeated: is a --- missing`},
-		"an unquoted label":           {second + "  labels:\n    canary: true\n", `a.yaml:6: ConfigMap b: label "canary" is true, not a string: quote it`},
-		"an unquoted annotation":      {second + "  annotations: {scrape: yes}", `annotation "scrape" is yes, not a string`},
-		"an unquoted argument":        {pod("args: [--version, 1.10]"), "a.yaml:8: Deployment a: args[1] is 1.10, not a string: quote it"},
-		"an unquoted variable":        {pod("env: [{name: PORT, value: 80}]"), `env "PORT" is 80, not a string`},
-		"unquoted data":               {second + "data: {enabled: on}", `data "enabled" is on, not a string`},
-		"an unquoted name":            {"{apiVersion: v1, kind: Namespace, metadata: {name: 2030}}", "metadata.name is 2030, not a string"},
-		"labels as a list":            {second + "  labels: [a=b]", "label: want a mapping"},
-		"SOPS":                        {second + "sops: {mac: 'ENC[AES256_GCM]'}", "a.yaml: the file is encrypted with SOPS"},
-		"a template":                  {"{{- if .Values.on }}\n" + second, "Helm template, its chart needs a Chart.yaml"},
-		"a templated value":           {second + "  namespace: {{ .Release.Namespace }}", "a.yaml:5: a key is not text"},
-		"a stray separator":           {second + "---\ndata: {a: b}", "a.yaml:6: apiVersion is missing"},
-		"generateName":                {"{apiVersion: v1, kind: Pod, metadata: {generateName: a-}}", "generateName"},
-		"a slash in a name":           {"{apiVersion: v1, kind: Pod, metadata: {name: ../a}}", "may not contain '/'"},
-		"a misspelt directive":        {second + "  annotations: {channeld.io/prune: Keep}", `is "Keep": use keep or allow`},
-		"an unknown directive":        {second + "  annotations: {channeld.io/prnue: keep}", `"channeld.io/prnue" is none of`},
-		"a bad field path":            {second + "  annotations: {channeld.io/ignore-fields: 'a[0]'}", `cannot read "[0]"`},
-		"Latin-1":                     {second + "# caf\xe9\n", "a.yaml:5: the text is not UTF-8"},
-		"a tab":                       {second + "\tnamespace: a\n", "indent with spaces, not tabs"},
-		"a no-break space":            {"kind:\u00a0Pod\n" + second, "no-break spaces"},
-		"a Markdown fence":            {"```yaml\n" + second + "```", "remove the Markdown fence"},
-		"a merge conflict":            {second + "<<<<<<< HEAD\ndata: {}\n=======\n", "merge conflict"},
-		"an alias bomb":               {aliasBomb("x"), "aliases expand to more than the limit of 32 MiB"},
-		"an alias bomb of keys":       {aliasBomb("{" + strings.Repeat("k", 1000) + ": v}"), "aliases expand to more than the limit"},
-		"an alias that holds self":    {second + "a: &a [*a]", "a.yaml:5: an alias is used inside its own anchor"},
-		"deep nesting":                {second + "a: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), "nested more than the limit"},
+		"a repeated key":         {second + "  name: c\n", `a.yaml:5: key "name" is repeated`},
+		"a repeated key in JSON": {"{\"kind\": \"A\",\n\"kind\": \"B\"}", `a.yaml:2: key "kind" is repeated`},
+		"a repeated key after a list": {
+			"kind: List\nitems: []\n" + second, `a.yaml:4: key "kind" is repeated: is a --- missing`,
+		},
+		"an unquoted label": {
+			second + "  labels:\n    canary: true\n", `a.yaml:6: ConfigMap b: label "canary" is true, not a string: quote it`,
+		},
+		"an unquoted annotation": {second + "  annotations: {scrape: yes}", `annotation "scrape" is yes, not a string`},
+		"an unquoted argument": {
+			pod("args: [--version, 1.10]"), "a.yaml:8: Deployment a: args[1] is 1.10, not a string: quote it",
+		},
+		"an unquoted variable": {pod("env: [{name: PORT, value: 80}]"), `env "PORT" is 80, not a string`},
+		"unquoted data":        {second + "data: {enabled: on}", `data "enabled" is on, not a string`},
+		"an unquoted name": {
+			"{apiVersion: v1, kind: Namespace, metadata: {name: 2030}}", "metadata.name is 2030, not a string",
+		},
+		"labels as a list":     {second + "  labels: [a=b]", "label: want a mapping"},
+		"SOPS":                 {second + "sops: {mac: 'ENC[AES256_GCM]'}", "a.yaml: the file is encrypted with SOPS"},
+		"a template":           {"{{- if .Values.on }}\n" + second, "Helm template, its chart needs a Chart.yaml"},
+		"a templated value":    {second + "  namespace: {{ .Release.Namespace }}", "a.yaml:5: a key is not text"},
+		"a stray separator":    {second + "---\ndata: {a: b}", "a.yaml:6: apiVersion is missing"},
+		"generateName":         {"{apiVersion: v1, kind: Pod, metadata: {generateName: a-}}", "generateName"},
+		"a slash in a name":    {"{apiVersion: v1, kind: Pod, metadata: {name: ../a}}", "may not contain '/'"},
+		"a misspelt directive": {second + "  annotations: {channeld.io/prune: Keep}", `is "Keep": use keep or allow`},
+		"an unknown directive": {second + "  annotations: {channeld.io/prnue: keep}", `"channeld.io/prnue" is none of`},
+		"a bad field path":     {second + "  annotations: {channeld.io/ignore-fields: 'a[0]'}", `cannot read "[0]"`},
+		"Latin-1":              {second + "# caf\xe9\n", "a.yaml:5: the text is not UTF-8"},
+		"a tab":                {second + "\tnamespace: a\n", "indent with spaces, not tabs"},
+		"a no-break space":     {"kind:\u00a0Pod\n" + second, "no-break spaces"},
+		"a Markdown fence":     {"```yaml\n" + second + "```", "remove the Markdown fence"},
+		"a merge conflict":     {second + "<<<<<<< HEAD\ndata: {}\n=======\n", "merge conflict"},
+		"an alias bomb":        {aliasBomb("x"), "aliases expand to more than the limit of 32 MiB"},
+		"an alias bomb of keys": {
+			aliasBomb("{" + strings.Repeat("k", 1000) + ": v}"), "aliases expand to more than the limit",
+		},
+		"an alias that holds self": {second + "a: &a [*a]", "a.yaml:5: an alias is used inside its own anchor"},
+		"deep nesting": {
+			second + "a: " + strings.Repeat("[", 500) + strings.Repeat("]", 500), "nested more than the limit",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if _, err := manifest.Parse("a.yaml", []byte(test.text)); err == nil || !strings.Contains(err.Error(), test.want) {
@@ -138,7 +179,9 @@ func TestErrorsNameTheFileTheLineAndTheCause(t *testing.T) {
 }
 
 func TestAFileThatIsNoManifestIsToldFromABrokenOne(t *testing.T) {
-	for _, text := range []string{"controller:\n  kind: DaemonSet\n", `{"name": "package"}`, "404: Not Found", "<html></html>", "- op: add"} {
+	for _, text := range []string{
+		"controller:\n  kind: DaemonSet\n", `{"name": "package"}`, "404: Not Found", "<html></html>", "- op: add",
+	} {
 		if _, err := manifest.Parse("a.yaml", []byte(text)); !errors.Is(err, manifest.ErrNotManifest) {
 			t.Errorf("%q gives %v", text, err)
 		}
@@ -147,8 +190,16 @@ func TestAFileThatIsNoManifestIsToldFromABrokenOne(t *testing.T) {
 
 func TestNoErrorQuotesASecret(t *testing.T) {
 	for _, body := range []string{
-		"stringData: {a: 271828}", "stringData: {a: *p271828}", "stringData:\n  a: !p271828", "stringData:\n  a: &p271828", "stringData: {a: {p271828}}",
-		"stringData: {a: !!int p271828}", "stringData: p271828", "data: {a: p271828!}", "stringData:\n  a: 'p271828", "stringData:\n  a: [p271828]",
+		"stringData: {a: 271828}",
+		"stringData: {a: *p271828}",
+		"stringData:\n  a: !p271828",
+		"stringData:\n  a: &p271828",
+		"stringData: {a: {p271828}}",
+		"stringData: {a: !!int p271828}",
+		"stringData: p271828",
+		"data: {a: p271828!}",
+		"stringData:\n  a: 'p271828",
+		"stringData:\n  a: [p271828]",
 	} {
 		_, err := manifest.Parse("a.yaml", []byte("apiVersion: v1\nkind: Secret\nmetadata: {name: a}\n"+body))
 		if err == nil || strings.Contains(err.Error(), "271828") {
@@ -158,7 +209,9 @@ func TestNoErrorQuotesASecret(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{clean, firstJSON + secondJSON, pod("args: [1]"), "kind: List\nitems: [&a {kind: A}, *a]", "<<: {a: 1}\nkind: Secret"} {
+	for _, seed := range []string{
+		clean, firstJSON + secondJSON, pod("args: [1]"), "kind: List\nitems: [&a {kind: A}, *a]", "<<: {a: 1}\nkind: Secret",
+	} {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {

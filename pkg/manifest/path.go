@@ -14,10 +14,11 @@ import (
 //	webhooks[*].clientConfig.caBundle
 type Path []Step
 
-// Step is one move along a Path: into the field Field, or, if that is empty,
-// into the list items whose Key has the value Value (every item if Key is empty).
+// Step is one element of a Path.
 type Step struct {
-	Field      string
+	// Field is the name of a field. It is empty for a step into a list.
+	Field string
+	// Key and Value select the list items in which the field Key has that Value. An empty Key selects all items.
 	Key, Value string
 }
 
@@ -31,7 +32,8 @@ func ParsePaths(list string) ([]Path, error) {
 		for rest := "." + strings.TrimPrefix(text, "."); rest != ""; {
 			match := stepSyntax.FindStringSubmatch(rest)
 			if match == nil {
-				return nil, fmt.Errorf(`cannot read %q in path %q: use .field, ["field"], [key=value] or [*]`, rest, text)
+				const advice = `use .field, ["field"], [key=value] or [*]`
+				return nil, fmt.Errorf("cannot read %q in path %q: %s", rest, text, advice)
 			}
 			path = append(path, Step{Field: match[1] + match[2], Key: match[3], Value: strings.Trim(match[4], `"`)})
 			rest = rest[len(match[0]):]

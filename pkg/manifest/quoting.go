@@ -9,8 +9,8 @@ import (
 	"channeld.io/channeld/internal/base/untyped"
 )
 
-// textCheck finds values that YAML reads as numbers or booleans in places where
-// Kubernetes wants text. kubectl answers some of them by dropping the whole map.
+// textCheck finds values that YAML reads as numbers or booleans where Kubernetes needs a string. For some of these
+// values, kubectl silently drops the whole map that holds them.
 type textCheck struct {
 	object *Object
 	errs   []error
@@ -28,7 +28,7 @@ func checkText(object *Object, fields map[string]any) error {
 	case kind == Service:
 		c.textMap("selector", untyped.Map(fields, "spec")["selector"])
 	case kind != CRD && StageOf(kind) != StageCustom:
-		// Only in built-in kinds does a field's name tell its type.
+		// The name of a field tells its type only in built-in kinds.
 		c.walk(fields["spec"])
 	}
 	slices.SortFunc(c.errs, func(a, b error) int { return strings.Compare(a.Error(), b.Error()) })
@@ -41,14 +41,12 @@ func (c *textCheck) metadata(metadata map[string]any) {
 }
 
 func (c *textCheck) walk(value any) {
-	if items, ok := value.([]any); ok {
-		for _, item := range items {
-			c.walk(item)
-		}
+	for _, item := range untyped.List(value) {
+		c.walk(item)
 	}
-	fields, _ := value.(map[string]any)
+	fields := untyped.Map(value)
 	for name, child := range fields {
-		items, _ := child.([]any)
+		items := untyped.List(child)
 		switch name {
 		case "metadata":
 			c.metadata(untyped.Map(fields, name))
@@ -62,7 +60,7 @@ func (c *textCheck) walk(value any) {
 			}
 		case "env":
 			for _, item := range items {
-				variable, _ := item.(map[string]any)
+				variable := untyped.Map(item)
 				c.text(fmt.Sprintf("env %q", variable["name"]), variable["value"])
 			}
 		default:

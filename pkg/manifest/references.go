@@ -9,25 +9,27 @@ import (
 	"channeld.io/channeld/internal/base/untyped"
 )
 
-// Reference is one object's naming of another that it cannot work without.
+// Reference points from one object to another object that the first one needs.
 type Reference struct {
-	// ID has no namespace where the reference means the naming object's own.
+	// ID has no namespace if the target is in the namespace of the referring object.
 	ID
 	Optional bool
 }
 
-// Target returns the object that is named by one in a namespace.
+// Target returns the ID of the target, given the namespace of the referring object.
 func (r Reference) Target(namespace string) ID {
 	return r.InScope(!IsClass(r.GroupKind()), namespace)
 }
 
-// IsClass reports whether a kind is one of the cluster-wide classes that objects name.
-func IsClass(kind schema.GroupKind) bool {
-	return slices.Contains([]schema.GroupKind{StorageClass, VolumeAttributesClass, PriorityClass, RuntimeClass, IngressClass, GatewayClass}, kind)
+var classes = []schema.GroupKind{
+	StorageClass, VolumeAttributesClass, PriorityClass, RuntimeClass, IngressClass, GatewayClass,
 }
 
-// Custom resources follow the API's conventions, so a field's name is looked for
-// at any depth and in any kind.
+// IsClass reports whether a kind is one of the cluster-scoped classes that objects refer to by name.
+func IsClass(kind schema.GroupKind) bool { return slices.Contains(classes, kind) }
+
+// References are recognized by the name of their field, at any depth and in any kind, because custom resources
+// follow the same naming conventions as built-in kinds.
 var (
 	// nameFields hold the name of an object.
 	nameFields = map[string]schema.GroupKind{
@@ -44,7 +46,7 @@ var (
 
 		"volume.beta.kubernetes.io/storage-class": StorageClass,
 	}
-	// objectFields hold, or list, a mapping with a name and perhaps a namespace.
+	// objectFields hold a mapping with a name and an optional namespace, or a list of such mappings.
 	objectFields = map[string]schema.GroupKind{
 		"configMap":            ConfigMap,
 		"configMapRef":         ConfigMap,
@@ -58,7 +60,7 @@ var (
 	}
 )
 
-// References returns what an object of a kind names, from its decoded fields.
+// References returns the references in the decoded fields of an object of a kind.
 func References(kind schema.GroupKind, fields map[string]any) []Reference {
 	var found references
 	annotations := untyped.Map(fields, "metadata", "annotations")
@@ -68,12 +70,11 @@ func References(kind schema.GroupKind, fields map[string]any) []Reference {
 	case kind == APIService:
 		found.object(Service, untyped.Map(fields, "spec", "service"))
 	case IsWebhookConfiguration(kind):
-		webhooks, _ := fields["webhooks"].([]any)
-		for _, item := range webhooks {
-			webhook, _ := item.(map[string]any)
+		for _, webhook := range untyped.List(fields, "webhooks") {
 			found.object(Service, untyped.Map(webhook, "clientConfig", "service"))
 		}
-	case kind == Secret: // the token controller deletes a token with its account
+	case kind == Secret:
+		// The token controller deletes a token when the token's account is deleted.
 		found.object(ServiceAccount, map[string]any{"name": annotations[tokenAccountAnnotation]})
 	case kind == ServiceAccount:
 		found.walk("imagePullSecrets", fields["imagePullSecrets"])
@@ -88,7 +89,7 @@ func References(kind schema.GroupKind, fields map[string]any) []Reference {
 	return slices.Clip(found)
 }
 
-// CanName reports whether References can find any in an object of a kind.
+// CanName reports whether an object of a kind can have any References.
 func CanName(kind schema.GroupKind) bool {
 	return kind != ConfigMap && kind != Service && kind != Namespace && kind.Group != rbacGroup
 }
@@ -102,9 +103,8 @@ func (r *references) add(reference Reference) {
 }
 
 func (r *references) object(kind schema.GroupKind, fields map[string]any) {
-	name, _ := fields["name"].(string)
-	namespace, _ := fields["namespace"].(string)
-	r.add(Reference{NewID(kind, namespace, name), isTrue(fields["optional"])})
+	id := NewID(kind, untyped.Text(fields, "namespace"), untyped.Name(fields))
+	r.add(Reference{id, isTrue(fields["optional"])})
 }
 
 func (r *references) walk(field string, value any) {

@@ -14,7 +14,7 @@ func (k ReleaseKey) Namespace() string {
 	return namespace
 }
 
-// Name returns the name that tells the release from the others of its namespace.
+// Name returns the release's name, which is unique in its namespace.
 func (k ReleaseKey) Name() string {
 	_, name := k.split()
 	return name

@@ -10,8 +10,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// isSecret reports whether a document is a Secret or was meant to be one. A slip
-// in its kind or apiVersion makes its values no less secret.
+// isSecret reports whether a document is a Secret, or was probably meant to be a Secret. Its values must stay
+// hidden even if its kind or apiVersion has a typo.
 func isSecret(document *yaml.Node) bool {
 	kind := strings.ToLower(ChildText(document, "kind"))
 	isCore := !strings.Contains(ChildText(document, "apiVersion"), "/")
@@ -26,15 +26,15 @@ func isSecret(document *yaml.Node) bool {
 	}
 }
 
-// secretKey is what the server takes as a key of a Secret's data.
+// secretKey matches the keys that the server accepts in a Secret's data.
 var secretKey = regexp.MustCompile(`^[-._a-zA-Z0-9]+$`)
 
-// IsSecretKey reports whether the server would take a key in a Secret's data.
+// IsSecretKey reports whether the server accepts a key in a Secret's data.
 func IsSecretKey(key string) bool { return secretKey.MatchString(key) }
 
-// checkSecretKeys refuses the keys of a Secret that a typo may have made out of a
-// value, as in {password:hunter2}. Keys are shown in diffs and in the server's
-// messages, so this comes before all else, and its errors give only the line.
+// checkSecretKeys refuses a key of a Secret that may contain a value because of a typo, as in {password:hunter2}.
+// Diffs and the server's messages show keys. So this check comes before all others, and its errors give only the
+// line.
 func checkSecretKeys(file string, node *yaml.Node, parent string) error {
 	if node.Kind != yaml.MappingNode || parent == "managedFields" {
 		return nil
@@ -51,11 +51,14 @@ func checkSecretKeys(file string, node *yaml.Node, parent string) error {
 		case key.Tag == "!!merge":
 			name = parent
 		case key.Kind != yaml.ScalarNode:
-			continue // refused later, with better advice
+			// Such a key is refused later, with better advice.
+			continue
 		case !IsSecretKey(name):
-			return at.Errorf("a key of a Secret has other characters than letters, digits, -, _ and .: is a space missing after a colon? It may hold a value, so it is not shown")
+			return at.Errorf("a key of a Secret has other characters than letters, digits, -, _ and .: " +
+				"is a space missing after a colon? It may hold a value, so it is not shown")
 		case isBare:
-			return at.Errorf(`a key of a Secret has no value: quote a value that holds a comma, and write "" for an empty one`)
+			return at.Errorf("a key of a Secret has no value: " +
+				`quote a value that holds a comma, and write "" for an empty one`)
 		}
 		if err := checkSecretKeys(file, value, name); err != nil {
 			return err
@@ -64,8 +67,8 @@ func checkSecretKeys(file string, node *yaml.Node, parent string) error {
 	return nil
 }
 
-// foldStringData does what the server would. Sent as stringData, a key is not
-// recorded as ours, so it would neither be watched for drift nor ever removed.
+// foldStringData moves a Secret's stringData into its data, as the server would. The server does not record who
+// owns a key that is sent as stringData, so channeld could neither see drift in that key nor remove it.
 func foldStringData(secret map[string]any) error {
 	data := stringMap(secret["data"])
 	for key, value := range stringMap(secret["stringData"]) {
@@ -79,7 +82,8 @@ func foldStringData(secret map[string]any) error {
 		decoded, err := base64.StdEncoding.DecodeString(value)
 		switch {
 		case strings.HasPrefix(value, ciphertext) || strings.HasPrefix(string(decoded), ciphertext):
-			problems = append(problems, fmt.Sprintf("data %q is encrypted with SOPS, and the file lacks the sops section that decrypts it", key))
+			const format = "data %q is encrypted with SOPS, and the file lacks the sops section that decrypts it"
+			problems = append(problems, fmt.Sprintf(format, key))
 		case err != nil:
 			problems = append(problems, fmt.Sprintf("data %q is not base64: encode it, or move it to stringData", key))
 		}

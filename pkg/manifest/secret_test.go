@@ -15,7 +15,8 @@ const (
 )
 
 func TestAKeyThatMayHoldASecretsValueIsRefusedUnseen(t *testing.T) {
-	const badCharacters, noValue = "a.yaml:5: a key of a Secret has other characters", "a.yaml:5: a key of a Secret has no value"
+	const badCharacters = "a.yaml:5: a key of a Secret has other characters"
+	const noValue = "a.yaml:5: a key of a Secret has no value"
 	for name, test := range map[string]struct{ text, want string }{
 		"no space after a colon": {secret + "stringData: {password:hunter2}", badCharacters},
 		"an equals sign":         {secret + "data: {password=hunter2: ''}", badCharacters},
@@ -25,11 +26,14 @@ func TestAKeyThatMayHoldASecretsValueIsRefusedUnseen(t *testing.T) {
 		"in a merge":             {secret + "stringData: {<<: {password:hunter2}}", badCharacters},
 		"repeated":               {secret + "stringData: {a:hunter2, a:hunter2}", badCharacters},
 		"a kind in lower case":   {strings.ToLower(secret) + "data: {password:hunter2}", badCharacters},
-		"in a List":              {"kind: List\nitems:\n- kind: Secret\n  apiVersion: v1\n  data: {password:hunter2}", badCharacters},
+		"in a List": {
+			"kind: List\nitems:\n- kind: Secret\n  apiVersion: v1\n  data: {password:hunter2}", badCharacters,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			objects, err := manifest.Parse("a.yaml", []byte(test.text))
-			if got := fmt.Sprint(err); len(objects) > 0 || !strings.Contains(got, test.want) || strings.Contains(got, "hunter2") {
+			got := fmt.Sprint(err)
+			if len(objects) > 0 || !strings.Contains(got, test.want) || strings.Contains(got, "hunter2") {
 				t.Errorf("got %d objects and %s, want %q", len(objects), got, test.want)
 			}
 		})
@@ -58,7 +62,8 @@ func TestCiphertextNeverBecomesASecretsValue(t *testing.T) {
 		"data: {a: '" + ciphertext + "'}",
 		"data: {a: " + base64.StdEncoding.EncodeToString([]byte(ciphertext)) + "}",
 	} {
-		if objects, err := manifest.Parse("a.yaml", []byte(secret+data)); len(objects) > 0 || !strings.Contains(fmt.Sprint(err), "encrypted with SOPS") {
+		objects, err := manifest.Parse("a.yaml", []byte(secret+data))
+		if len(objects) > 0 || !strings.Contains(fmt.Sprint(err), "encrypted with SOPS") {
 			t.Errorf("%s gives %v", data, err)
 		}
 	}

@@ -13,12 +13,12 @@ import (
 const (
 	// AllFields is the SensitiveAnnotation of an object of which only the name may be shown.
 	AllFields = "*"
-	// maxSensitivePaths bounds that annotation, in bytes.
+	// maxSensitivePaths is the longest SensitiveAnnotation, in bytes. A longer list becomes AllFields.
 	maxSensitivePaths = 4096
 )
 
-// Placeholder returns another text of the same shape: a number stays a number, and
-// base64 stays base64. What is rendered from it differs wherever the text ends up.
+// Placeholder returns a different text of the same shape: a number stays a number, and base64 stays base64.
+// Rendering once with the text and once with its placeholder shows which fields the text ends up in.
 func Placeholder(text string) string {
 	replaced := strings.Map(func(r rune) rune {
 		switch {
@@ -39,9 +39,9 @@ func Placeholder(text string) string {
 	return replaced
 }
 
-// SensitivePaths returns the value of SensitiveAnnotation for an object, given the
-// same one as rendered from placeholders, or nil if there is none. It is "" if only
-// fields differ that are never shown anyway.
+// SensitivePaths returns the value of SensitiveAnnotation for an object. fromPlaceholders is the same object
+// rendered from placeholders, or nil if that render has no such object. The result is "" if the two differ only in
+// fields that are never shown anyway.
 func SensitivePaths(object, fromPlaceholders *Object) string {
 	switch {
 	case fromPlaceholders == nil:
@@ -72,7 +72,8 @@ var (
 	quotableStep = regexp.MustCompile(`^[\w./:-]+$`)
 )
 
-// differingPaths uses only keys and names that both sides have, so no path holds a value.
+// differingPaths adds the paths at which a and b differ. It uses only the keys and names that both sides have, so
+// that no path contains a sensitive value.
 func differingPaths(a, b any, path string, paths *[]string) {
 	if reflect.DeepEqual(a, b) {
 		return
@@ -93,8 +94,8 @@ func differingPaths(a, b any, path string, paths *[]string) {
 	}
 }
 
-// children returns what a node holds by the step of a Path that leads there, or nil
-// if not all of it can be told apart so.
+// children returns the children of a node, each under the step of a Path that leads to it. It returns nil if some
+// child cannot be named by such a step.
 func children(node any) map[string]any {
 	bySteps := map[string]any{}
 	switch node := node.(type) {
@@ -124,11 +125,12 @@ func children(node any) map[string]any {
 	return bySteps
 }
 
-// EditSensitive replaces the values of an object that a SensitiveAnnotation lists. edit is
-// also given the same field of another version of the object, or nil.
+// EditSensitive replaces each value of an object that a SensitiveAnnotation lists with the result of edit. edit
+// also gets the value of the same field in other, which is another version of the object, or nil.
 func EditSensitive(object, other map[string]any, list string, edit func(value, otherValue any) any) {
 	paths, err := ParsePaths(list)
-	if err != nil { // AllFields is no path
+	// AllFields does not parse as a path.
+	if err != nil {
 		paths = allButName(object)
 	}
 	editAlong(object, other, paths, edit)
@@ -144,7 +146,7 @@ func allButName(object map[string]any) []Path {
 	return paths
 }
 
-// editAlong returns what becomes of a node, from which the paths go on.
+// editAlong edits the values that the paths lead to from a node, and returns the edited node.
 func editAlong(node, other any, paths []Path, edit func(value, otherValue any) any) any {
 	if slices.ContainsFunc(paths, func(path Path) bool { return len(path) == 0 }) {
 		return edit(node, other)
@@ -159,7 +161,7 @@ func editAlong(node, other any, paths []Path, edit func(value, otherValue any) a
 	}
 	switch node := node.(type) {
 	case map[string]any:
-		otherFields, _ := other.(map[string]any)
+		otherFields := untyped.Map(other)
 		for key, child := range node {
 			if rest := below(Step{Field: key}); rest != nil {
 				node[key] = editAlong(child, otherFields[key], rest, edit)

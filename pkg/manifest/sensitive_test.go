@@ -28,7 +28,8 @@ func TestSensitivePathsAreWhereTwoRendersDiffer(t *testing.T) {
 		"a key at the very top":  {"Pod", "VALUE: a", manifest.AllFields},
 	} {
 		object := parse(test.kind, strings.ReplaceAll(test.body, "VALUE", "hunter"))
-		got := manifest.SensitivePaths(object, parse(test.kind, strings.ReplaceAll(test.body, "VALUE", manifest.Placeholder("hunter"))))
+		fromPlaceholder := parse(test.kind, strings.ReplaceAll(test.body, "VALUE", manifest.Placeholder("hunter")))
+		got := manifest.SensitivePaths(object, fromPlaceholder)
 		if got != test.want {
 			t.Errorf("%s: got %q, want %q", name, got, test.want)
 		}
@@ -56,7 +57,8 @@ func TestAnEncryptedFileIsKnownByItsContent(t *testing.T) {
 		{"quotes.yaml", "data:\n  file: |\n    sops:\n      mac: ENC", ""},
 		{"a.yaml", "sops: {}", ""},
 	} {
-		if got := manifest.Encryption(test.file, []byte(strings.ReplaceAll(test.text, "ENC", "ENC[AES256_GCM,data:x]"))); got != test.want {
+		got := manifest.Encryption(test.file, []byte(strings.ReplaceAll(test.text, "ENC", "ENC[AES256_GCM,data:x]")))
+		if got != test.want {
 			t.Errorf("%s: got %q, want %q", test.text, got, test.want)
 		}
 	}

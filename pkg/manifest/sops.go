@@ -17,10 +17,10 @@ const ciphertext = "ENC[AES256_GCM,"
 // ErrEncrypted is for a manifest that has to be decrypted before it is parsed.
 var ErrEncrypted = errors.New("the file is encrypted with SOPS")
 
-// SOPSFormat is a form of encrypted file, by the name that sops has for it.
+// SOPSFormat is the format of an encrypted file, as sops names it.
 type SOPSFormat string
 
-// The forms.
+// These are the formats that sops supports.
 const (
 	SOPSYAML   SOPSFormat = "yaml"
 	SOPSJSON   SOPSFormat = "json"
@@ -36,8 +36,8 @@ var (
 	nestedMAC = regexp.MustCompile(`(?ms)^(sops:|\s*"sops":).*\bmac"?:\s*["']?` + regexp.QuoteMeta(ciphertext))
 )
 
-// Encryption returns the form in which a file's text is encrypted, or "" if it is not.
-// A manifest that only quotes an encrypted file is not.
+// Encryption returns the format in which a file is encrypted, or "" if it is not encrypted. A manifest that only
+// contains an encrypted file as a value does not count as encrypted.
 func Encryption(file string, text []byte) SOPSFormat {
 	switch {
 	case !bytes.Contains(text, []byte(ciphertext)):
@@ -50,13 +50,17 @@ func Encryption(file string, text []byte) SOPSFormat {
 	documents, err := Reader{}.Documents(file, text)
 	switch {
 	case err != nil && nestedMAC.Match(text):
-		return SOPSYAML // damaged, as sops will say
+		// The file is damaged, which sops will report.
+		return SOPSYAML
 	case !slices.ContainsFunc(documents, isEncrypted):
 		return ""
 	case bytes.TrimSpace(text)[0] != '{':
 		return SOPSYAML
-	case len(documents[0].Content) == 4 && IsCiphertext(ChildText(documents[0], "data")) && !strings.EqualFold(path.Ext(file), ".json"):
-		return SOPSBinary // it has only the keys data and sops
+	}
+	// sops wraps a binary file in a JSON object that has only the keys data and sops.
+	isWrapper := len(documents[0].Content) == 4 && IsCiphertext(ChildText(documents[0], "data"))
+	if isWrapper && !strings.EqualFold(path.Ext(file), ".json") {
+		return SOPSBinary
 	}
 	return SOPSJSON
 }

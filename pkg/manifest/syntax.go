@@ -12,8 +12,8 @@ var (
 	unknownAnchor = regexp.MustCompile(`^unknown anchor '(.*)' referenced`)
 )
 
-// habits are the usual reasons for a syntax error, which the parser's words hide.
-var habits = []struct {
+// commonMistakes are the usual causes of a syntax error, which the parser's own message does not make clear.
+var commonMistakes = []struct {
 	sign   *regexp.Regexp
 	advice string
 }{
@@ -39,11 +39,12 @@ func syntaxError(file string, text []byte, err error) error {
 		cause = "a value begins with * and names no anchor: quote it"
 	}
 	if strings.HasPrefix(cause, "control characters") {
-		at.Line = lineAt(text, bytes.IndexFunc(text, func(r rune) bool { return r < ' ' && !strings.ContainsRune("\t\r\n", r) }))
+		isControl := func(r rune) bool { return r < ' ' && !strings.ContainsRune("\t\r\n", r) }
+		at.Line = lineAt(text, bytes.IndexFunc(text, isControl))
 	}
-	for _, habit := range habits {
-		if habit.sign.Match(text) {
-			cause += "; " + habit.advice
+	for _, mistake := range commonMistakes {
+		if mistake.sign.Match(text) {
+			cause += "; " + mistake.advice
 			break
 		}
 	}

@@ -13,8 +13,8 @@ const maxDepth = 200
 
 var errTooDeep = fmt.Errorf("values are nested more than the limit of %d deep", maxDepth)
 
-// literal is a number or a boolean. It remembers how it was written, for the
-// error that tells its author to quote it.
+// literal is a number or a boolean. It remembers how it was written, so that an error can tell its author to quote
+// it.
 type literal struct {
 	encoded string
 	node    *yaml.Node
@@ -22,7 +22,7 @@ type literal struct {
 
 func (l literal) MarshalJSON() ([]byte, error) { return []byte(l.encoded), nil }
 
-// booleans are those of YAML 1.1, which is what kubectl reads.
+// booleans are the words that YAML 1.1 reads as booleans. kubectl reads YAML 1.1.
 var booleans = map[string]bool{
 	"y": true, "Y": true, "yes": true, "Yes": true, "YES": true, "on": true, "On": true, "ON": true,
 	"n": false, "N": false, "no": false, "No": false, "NO": false, "off": false, "Off": false, "OFF": false,
@@ -33,7 +33,7 @@ var booleans = map[string]bool{
 // literals and nils.
 type converter struct {
 	file string
-	// secret is set while the document is a Secret, whose keys errors do not quote.
+	// secret is set while the document is a Secret. Errors then do not quote its keys.
 	secret      bool
 	lastKeyWins bool
 }
@@ -79,7 +79,7 @@ func (c *converter) value(node *yaml.Node, depth int) (any, error) {
 	}
 }
 
-// mapping keeps keys as they are written, where kubectl would turn on into true.
+// mapping keeps keys as they are written. kubectl would turn the key on into true.
 func (c *converter) mapping(node *yaml.Node, depth int) (map[string]any, error) {
 	fields := make(map[string]any, len(node.Content)/2)
 	var merges []any

@@ -1,4 +1,4 @@
-// Package backoff is how long channeld waits before it tries anything again.
+// Package backoff computes how long channeld waits before it tries something again.
 package backoff
 
 import "time"
@@ -6,19 +6,18 @@ import "time"
 const (
 	// Shortest is the wait after one failure.
 	Shortest = 250 * time.Millisecond
-	// Longest bounds the wait of whatever is retried.
+	// Longest is the usual limit on the wait before a retry.
 	Longest = 30 * time.Second
 )
 
-// Delay returns the wait after a number of failures in a row. It doubles with
-// each, up to longest.
+// Delay returns the wait after a number of failures in a row. The wait doubles with each failure, up to longest.
 func Delay(failures int, longest time.Duration) time.Duration {
 	return min(Shortest<<min(max(failures-1, 0), 16), longest)
 }
 
-// Poll returns the wait after a number of looks at something that is under way and
-// that no watch tells of. It is shorter than Delay, since nothing has failed.
-func Poll(looks int) time.Duration {
+// Poll returns the wait after a number of polls of something that is in progress and cannot be watched. The wait is
+// shorter than Delay, because nothing has failed.
+func Poll(polls int) time.Duration {
 	const faster = 5
-	return Delay(looks, faster*time.Second) / faster
+	return Delay(polls, faster*time.Second) / faster
 }

@@ -27,7 +27,7 @@ func TestTheWaitDoublesUpToItsLimit(t *testing.T) {
 			t.Errorf("after %d failures: got %s, want %s", test.count, got, test.delay)
 		}
 		if got := backoff.Poll(test.count); got != test.poll {
-			t.Errorf("after %d looks: got %s, want %s", test.count, got, test.poll)
+			t.Errorf("after %d polls: got %s, want %s", test.count, got, test.poll)
 		}
 	}
 }

@@ -12,7 +12,8 @@ func Split(err error) []error {
 	if !isJoined {
 		return []error{err}
 	}
-	// One message with several %w unwraps in the same way, and must stay whole.
+	// An error made by fmt.Errorf with several %w unwraps in the same way, but it is one message and must stay
+	// whole.
 	if len(joined.Unwrap()) > 1 && !strings.Contains(err.Error(), "\n") {
 		return []error{err}
 	}

@@ -32,8 +32,8 @@ func (m *Map[K, V]) Put(key K, value V) {
 // Used returns how many entries have been used in the current generation.
 func (m *Map[K, V]) Used() int { return len(m.current) }
 
-// Age begins a new generation. It returns the entries that it forgets, which are those
-// that were not used in the generation that ends.
+// Age begins a new generation. It forgets the entries that were not used in the generation that ends, and returns
+// them.
 func (m *Map[K, V]) Age() (forgotten map[K]V) {
 	forgotten = m.previous
 	m.previous, m.current = m.current, nil

@@ -6,13 +6,12 @@ import (
 	"time"
 )
 
-// Background runs tasks that a caller may stop waiting for. Such a task goes on,
-// and its result is there for the next caller with the same key. The zero value
-// waits for ever.
+// Background runs tasks that a caller may stop waiting for. Such a task continues, and the next caller with the
+// same key gets its result. With the zero value, callers wait without a timeout.
 type Background[K comparable, V any] struct {
 	// Timeout is how long after a task's start its callers wait for it.
 	Timeout time.Duration
-	// Late is called when a task ends that somebody has stopped waiting for.
+	// Late is called when a task ends after a caller has stopped waiting for it.
 	Late func(K)
 
 	mu    sync.Mutex
@@ -26,8 +25,8 @@ type task[V any] struct {
 	abandoned bool
 }
 
-// Do runs f, unless a task with the key is running or its result has not been
-// collected. It returns false if that takes too long, or ctx ends.
+// Do runs f and returns its result. If a task with the same key is running, or has a result that nobody has
+// collected, Do returns that task's result and does not run f. done is false after the timeout, or if ctx ends.
 func (b *Background[K, V]) Do(ctx context.Context, key K, f func() V) (result V, done bool) {
 	t := b.start(key, f)
 	var tooLong <-chan time.Time
@@ -78,7 +77,7 @@ func (b *Background[K, V]) start(key K, f func() V) *task[V] {
 	return t
 }
 
-// Discard drops the result of a task that has ended, so that the next Do runs anew.
+// Discard drops the result of a task that has ended, so that the next Do starts a new task.
 func (b *Background[K, V]) Discard(key K) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

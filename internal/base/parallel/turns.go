@@ -2,14 +2,14 @@ package parallel
 
 import "time"
 
-// Turns bounds how many tasks run at once. A task that is slow stops counting, up to a
-// second bound, so that a few which hang cannot take every turn.
+// Turns limits how many tasks run at once. A slow task stops counting towards that limit, so that a few hanging
+// tasks cannot block all others. A second, higher limit counts every task.
 type Turns struct {
 	quick, all chan struct{}
 	slowAfter  time.Duration
 }
 
-// NewTurns lets quick tasks run that are younger than slowAfter, and most in all.
+// NewTurns allows quick tasks that have run for less than slowAfter, and most tasks in total.
 func NewTurns(quick, most int, slowAfter time.Duration) *Turns {
 	return &Turns{quick: make(chan struct{}, quick), all: make(chan struct{}, most), slowAfter: slowAfter}
 }

@@ -1,4 +1,4 @@
-// Package phrase words the parts that many messages share.
+// Package phrase builds the phrases that many messages share.
 package phrase
 
 import (

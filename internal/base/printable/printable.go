@@ -1,4 +1,5 @@
-// Package printable keeps users' text from driving a terminal or forging a line.
+// Package printable escapes text from users, so that the text cannot send commands to a terminal or fake a line of
+// output.
 package printable
 
 import (
@@ -23,7 +24,7 @@ func Line(text string) string {
 	return line.String()
 }
 
-// Lines is Line for text whose line breaks and tabs are its own layout.
+// Lines is like Line, but keeps line breaks and turns tabs into spaces.
 func Lines(text string) string {
 	lines := strings.Split(text, "\n")
 	for i, line := range lines {
@@ -34,7 +35,7 @@ func Lines(text string) string {
 
 var plainWord = regexp.MustCompile(`^[\w@%+=:,./-]+$`)
 
-// Command returns words as a line that a shell reads back as those.
+// Command joins words into a command line, and quotes them so that a shell reads the same words.
 func Command(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {

@@ -1,4 +1,4 @@
-// Package suggest finds what a misspelt word was meant to be.
+// Package suggest finds the word that a misspelt word was probably meant to be.
 package suggest
 
 import (

@@ -1,6 +1,5 @@
-// Package hangup catches SIGHUP from the first instant. It imports next to
-// nothing, so it is initialised ahead of the libraries that take their time,
-// during which the signal would otherwise end the process.
+// Package hangup catches SIGHUP as early as possible. The package imports almost nothing, so Go initializes it
+// before the large libraries. A SIGHUP during their initialization would otherwise end the process.
 package hangup
 
 import (
@@ -13,8 +12,9 @@ var signals = make(chan os.Signal, 1)
 
 func init() { signal.Notify(signals, syscall.SIGHUP) }
 
-// Signals receives SIGHUP. Any number that arrive while nobody listens count as one.
+// Signals returns the channel that receives SIGHUP. Signals that arrive while nobody reads the channel count as
+// one.
 func Signals() <-chan os.Signal { return signals }
 
-// Release gives SIGHUP its usual meaning back.
+// Release restores the default behaviour of SIGHUP, which ends the process.
 func Release() { signal.Stop(signals) }

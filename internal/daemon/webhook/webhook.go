@@ -1,5 +1,5 @@
-// Package webhook takes a forge's word that something has been pushed. It reads nothing
-// of what the forge says: a call only makes the daemon look at its own source.
+// Package webhook receives the notification that a git server sends after a push. It does not parse the payload: a
+// call only makes the daemon poll its own source.
 package webhook
 
 import (
@@ -18,7 +18,7 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// maxBody is GitHub's own cap on a payload.
+// maxBody is the largest payload that GitHub sends.
 const maxBody = 25 << 20
 
 // Hook serves POST /hook.
@@ -27,7 +27,8 @@ type Hook struct {
 	pushes     chan struct{}
 }
 
-// New checks that the file holds a secret. It is read for each call, so that a rotated one takes effect.
+// New returns a Hook, and checks that the file holds a secret. The file is read again for each call, so that a
+// rotated secret takes effect.
 func New(secretFile string) (*Hook, error) {
 	h := &Hook{secretFile: secretFile, pushes: make(chan struct{}, 1)}
 	_, err := h.secret()
@@ -42,10 +43,10 @@ func (h *Hook) secret() (string, error) {
 	return secret, err
 }
 
-// Pushes holds one value for all the calls since it was last read.
+// Pushes returns a channel that receives one value for all the calls since the channel was last read.
 func (h *Hook) Pushes() <-chan struct{} { return h.pushes }
 
-// Handler serves nothing else, so its port may face the forge.
+// Handler serves only POST /hook, so its port can be exposed to the git server.
 func (h *Hook) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /hook", h.serve)
@@ -64,11 +65,13 @@ func (h *Hook) serve(w http.ResponseWriter, request *http.Request) {
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {
 	case tooLarge:
-		http.Error(w, fmt.Sprintf("the body is larger than the limit of %d MiB", maxBody>>20), http.StatusRequestEntityTooLarge)
+		message := fmt.Sprintf("the body is larger than the limit of %d MiB", maxBody>>20)
+		http.Error(w, message, http.StatusRequestEntityTooLarge)
 	case err != nil:
 		http.Error(w, "the body has broken off", http.StatusBadRequest)
 	case !isAuthentic(request.Header, secret, signature.Sum(nil)):
-		http.Error(w, "send X-Hub-Signature-256, X-Gitlab-Token or Authorization: Bearer, with the hook's secret", http.StatusUnauthorized)
+		const message = "send X-Hub-Signature-256, X-Gitlab-Token or Authorization: Bearer, with the hook's secret"
+		http.Error(w, message, http.StatusUnauthorized)
 	default:
 		parallel.Signal(h.pushes)
 		w.WriteHeader(http.StatusAccepted)
@@ -82,5 +85,5 @@ func isAuthentic(header http.Header, secret string, signature []byte) bool {
 		strings.EqualFold(scheme, "Bearer") && equal(token, secret)
 }
 
-// equal takes the same time wherever the two differ.
+// equal compares in constant time, so that the timing reveals nothing about the secret.
 func equal(a, b string) bool { return hmac.Equal([]byte(a), []byte(b)) }

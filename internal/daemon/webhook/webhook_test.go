@@ -33,7 +33,8 @@ func TestOnlyACallWithTheSecretCountsAndCallsCoalesce(t *testing.T) {
 		{"POST", "X-Gitlab-Token", "It's a Secret to Everybody", strings.Repeat(" ", maxBody+1), 413},
 	} {
 		for range 2 {
-			request, reply := httptest.NewRequestWithContext(t.Context(), test.method, "/hook", strings.NewReader(test.body)), httptest.NewRecorder()
+			request := httptest.NewRequestWithContext(t.Context(), test.method, "/hook", strings.NewReader(test.body))
+			reply := httptest.NewRecorder()
 			request.Header.Set(test.header, test.value)
 			hook.Handler().ServeHTTP(reply, request)
 			if reply.Code != test.want {

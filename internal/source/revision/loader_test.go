@@ -28,7 +28,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// write dates the file back, so that no test depends on whether the system tells of writers.
+// write gives the file an older date, so that no test depends on whether the system can detect writers.
 func write(t *testing.T, name, text string) {
 	t.Helper()
 	must(t, os.MkdirAll(filepath.Dir(name), 0o750))
@@ -85,7 +85,8 @@ func problem(t *testing.T, l *revision.Loader) string {
 func TestARevisionLastsUntilThereIsNews(t *testing.T) {
 	dir := filepath.Join(t.TempDir(), "source")
 	l := open(t, dir, source.Options{})
-	if r := l.Load(t.Context(), source.Poll); r.Found || r.Channel != nil || !strings.Contains(fmt.Sprint(r.Err), "does not exist") {
+	r := l.Load(t.Context(), source.Poll)
+	if r.Found || r.Channel != nil || !strings.Contains(fmt.Sprint(r.Err), "does not exist") {
 		t.Errorf("before the source exists: %+v", r)
 	}
 	write(t, dir+"/a.yaml", configMap)
@@ -100,7 +101,8 @@ func TestARevisionLastsUntilThereIsNews(t *testing.T) {
 		t.Errorf("an edit turned %+v into %+v", first, second)
 	}
 	must(t, os.RemoveAll(dir))
-	if r := l.Load(t.Context(), source.Poll); r.Err == nil || !r.Found || r.Channel != second.Channel || r.ID != second.ID {
+	r = l.Load(t.Context(), source.Poll)
+	if r.Err == nil || !r.Found || r.Channel != second.Channel || r.ID != second.ID {
 		t.Errorf("once the source is gone: %+v", r)
 	}
 }
@@ -185,7 +187,8 @@ func TestNothingIsDeletedWhileGitHasStoppedMidway(t *testing.T) {
 			}
 			must(t, os.Symlink("repo/addons", top+"/link"))
 			got := load(t, open(t, top+"/link", source.Options{})).Confirm(t.Context())
-			if (got != nil) != (test.want != "") || got != nil && (!got.NeedsPerson || !strings.Contains(got.Reason, test.want)) {
+			saysWhy := got != nil && got.NeedsPerson && strings.Contains(got.Reason, test.want)
+			if test.want == "" && got != nil || test.want != "" && !saysWhy {
 				t.Errorf("got %+v, want %q", got, test.want)
 			}
 		})
@@ -237,7 +240,7 @@ func TestWatchingSurvivesTheSourceBeingReplaced(t *testing.T) {
 	defer w.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	// Each look comes after a wait that only the watcher can end.
+	// Each load comes after a wait that only the watcher can end.
 	awaitAddons := func(count int) {
 		t.Helper()
 		for {

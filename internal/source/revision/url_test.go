@@ -94,7 +94,8 @@ func TestRetryAfterIsHonoured(t *testing.T) {
 			fmt.Fprint(w, configMap)
 		}), source.Options{})
 		l.Load(t.Context(), source.Poll)
-		if got := problem(t, l); !strings.Contains(got, want.problem) || (got == "") != (want.problem == "") || requests.Load() != want.requests {
+		got := problem(t, l)
+		if !strings.Contains(got, want.problem) || (got == "") != (want.problem == "") || requests.Load() != want.requests {
 			t.Errorf("Retry-After %s gives %q after %d requests", wait, got, requests.Load())
 		}
 	}
@@ -114,7 +115,13 @@ func TestCredentialsGoToTheSourcesHostAlone(t *testing.T) {
 		case r.Header.Get("Authorization") != want.Load():
 			w.WriteHeader(http.StatusUnauthorized)
 		case r.URL.Path == "/channel":
-			fmt.Fprintf(w, "{kind: Addons, spec: {addons: [{name: a, manifest: here}, {name: b, manifest: 'away?key=x'}, {name: c, manifest: %q}, {name: d, manifest: %q}]}}", other, home+"/here")
+			fmt.Fprintf(w, `kind: Addons
+spec:
+  addons:
+  - {name: a, manifest: here}
+  - {name: b, manifest: 'away?key=x'}
+  - {name: c, manifest: %q}
+  - {name: d, manifest: %q}`, other, home+"/here")
 		case r.URL.Path == "/away":
 			http.Redirect(w, r, other, http.StatusFound)
 		default:
@@ -131,7 +138,8 @@ func TestCredentialsGoToTheSourcesHostAlone(t *testing.T) {
 		}
 	}
 	byURL := open(t, strings.Replace(home, "//", "//user:hunter2@", 1)+"/channel?token=hunter2", source.Options{})
-	if got := problem(t, byURL) + fmt.Sprint(byURL.Load(t.Context(), source.Poll).Location); !strings.Contains(got, "401") || strings.Contains(got, "hunter2") {
+	got := problem(t, byURL) + fmt.Sprint(byURL.Load(t.Context(), source.Poll).Location)
+	if !strings.Contains(got, "401") || strings.Contains(got, "hunter2") {
 		t.Error(got)
 	}
 	want.Store("Basic dXNlcjpodW50ZXIy")
@@ -149,7 +157,12 @@ func TestHTTPSIsCheckedAndNeverGivenUp(t *testing.T) {
 		fmt.Fprint(w, configMap)
 	}))
 	defer server.Close()
-	trusted := source.Options{Options: fetch.Options{AllowHTTP: true, CAFile: tempFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))}}
+	trusted := source.Options{
+		Options: fetch.Options{
+			AllowHTTP: true,
+			CAFile:    tempFile(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}))),
+		},
+	}
 	if got := problem(t, open(t, server.URL, source.Options{})); !strings.Contains(got, "certificate") {
 		t.Errorf("an unknown authority gives %q", got)
 	}
@@ -206,7 +219,8 @@ func TestADeleteWaitsUntilNoFileCanBeStale(t *testing.T) {
 				fmt.Fprint(w, configMap)
 			})+"/channel", source.Options{})
 			got := load(t, l).Confirm(t.Context())
-			if (got != nil) != test.waits || test.waits && (got.Until.IsZero() || !strings.Contains(got.Reason, "/a.yaml has expired")) {
+			saysWhy := got != nil && !got.Until.IsZero() && strings.Contains(got.Reason, "/a.yaml has expired")
+			if (got != nil) != test.waits || test.waits && !saysWhy {
 				t.Errorf("got %+v", got)
 			}
 		})
