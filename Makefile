@@ -28,7 +28,7 @@ test: control-plane
 	$(GOTEST) $(RACE) -timeout 40m ./...
 
 interop: control-plane
-	CHANNELD_INTEROP=1 $(GOTEST) -timeout 40m ./internal/source/fetch
+	CHANNELD_INTEROP=1 $(GOTEST) -timeout 40m ./internal/source/fetch/...
 	CHANNELD_INTEROP=1 $(GOTEST) -timeout 40m ./test/e2e -run 'Remote|KOpsChannels'
 
 fuzz:

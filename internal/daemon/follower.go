@@ -14,12 +14,12 @@ import (
 	"channeld.io/channeld/internal/source/revision"
 )
 
-// loadTimeout is how long a revision waits for one URL, build or decryption. After
-// that the other addons go ahead without it.
+// loadTimeout is how long a revision waits for one URL, build or decryption. After that, the other addons go ahead
+// without the addon that needs it.
 const loadTimeout = 2 * time.Second
 
-// Follower loads a source whenever it may have changed. It works beside the
-// passes, so that no fetch or build delays a repair.
+// Follower loads a source whenever the source may have changed. It runs in a goroutine of its own, so that no fetch
+// or build delays a repair.
 type Follower struct {
 	loader  *revision.Loader
 	latest  atomic.Pointer[revision.Revision]
@@ -28,10 +28,11 @@ type Follower struct {
 	mu sync.Mutex
 	// interrupt ends the wait before the next load.
 	interrupt context.CancelFunc
-	asked     []chan struct{}
-	// look is the most that anybody has asked of the next load, if wanted is set.
-	look   source.Look
+	// asked holds a channel for each caller of reload. The channels are closed when the next load ends.
+	asked []chan struct{}
+	// wanted is set if anybody has asked for the next load. mode is then the highest mode that was asked for.
 	wanted bool
+	mode   source.PollMode
 }
 
 // NewFollower checks location, which need not exist yet.
@@ -64,14 +65,14 @@ func (f *Follower) run(ctx context.Context, interval time.Duration) {
 
 func (f *Follower) load(ctx context.Context, interrupt context.CancelFunc) *revision.Revision {
 	f.mu.Lock()
-	asked, look := f.asked, source.Poll
+	asked, mode := f.asked, source.Poll
 	if f.wanted {
-		look = f.look
+		mode = f.mode
 	}
-	f.asked, f.look, f.wanted, f.interrupt = nil, source.Resume, false, interrupt
+	f.asked, f.mode, f.wanted, f.interrupt = nil, source.Resume, false, interrupt
 	f.mu.Unlock()
 
-	loaded := f.loader.Load(ctx, look)
+	loaded := f.loader.Load(ctx, mode)
 	if ctx.Err() == nil && f.latest.Swap(loaded) != loaded {
 		parallel.Signal(f.changed)
 	}
@@ -81,12 +82,12 @@ func (f *Follower) load(ctx context.Context, interrupt context.CancelFunc) *revi
 	return loaded
 }
 
-// reload returns once a load that began after the call has ended.
-func (f *Follower) reload(ctx context.Context, look source.Look) {
+// reload asks for a load, and returns when a load that began after the call has ended.
+func (f *Follower) reload(ctx context.Context, mode source.PollMode) {
 	answered := make(chan struct{})
 	f.mu.Lock()
 	f.asked = append(f.asked, answered)
-	f.want(look)
+	f.want(mode)
 	f.mu.Unlock()
 	select {
 	case <-answered:
@@ -94,15 +95,16 @@ func (f *Follower) reload(ctx context.Context, look source.Look) {
 	}
 }
 
-// lookNow asks for a load. All who ask before it begins share one.
-func (f *Follower) lookNow(look source.Look) {
+// lookNow asks for a load, and does not wait for it. All the requests that arrive before a load begins share that
+// load.
+func (f *Follower) lookNow(mode source.PollMode) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.want(look)
+	f.want(mode)
 }
 
-// want needs the lock.
-func (f *Follower) want(look source.Look) {
-	f.look, f.wanted = max(f.look, look), true
+// want records a request for a load. The caller must hold the lock.
+func (f *Follower) want(mode source.PollMode) {
+	f.mode, f.wanted = max(f.mode, mode), true
 	f.interrupt()
 }

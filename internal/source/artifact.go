@@ -9,13 +9,13 @@ import (
 	"channeld.io/channeld/pkg/channel"
 )
 
-// Artifact is the files of a source. It notes all that is read through it, and
-// Inputs returns that.
+// Artifact gives access to the files of a source for one poll. It records everything that is read through it; see
+// Inputs.
 type Artifact struct {
 	// Files holds a local source, at Path.
 	Files fs.FS
 	Path  string
-	// Address is where a remote source is, and Snapshot what was there.
+	// Address is the address of a remote source, and Snapshot is its content.
 	Address  address.Address
 	Snapshot *fetch.Snapshot
 
@@ -23,17 +23,20 @@ type Artifact struct {
 	remotes  *remotes
 }
 
-// Get is channel.Options.Fetch. If it takes too long, the error is spec.ErrStillLoading.
+// Get implements channel.Options.Fetch. If the fetch takes longer than the timeout, the error is
+// spec.ErrStillLoading.
 func (a *Artifact) Get(ctx context.Context, need channel.Need) (*channel.Remote, error) {
 	snapshot, err := a.remotes.get(ctx, need)
-	a.recorder.noteDownload(download{request: fetch.Request{Address: need.Address}, fixed: isFixed(need, snapshot)}.of(snapshot, err))
+	d := download{request: fetch.Request{Address: need.Address}, fixed: isFixed(need, snapshot)}
+	a.recorder.noteDownload(d.of(snapshot, err))
 	if snapshot == nil {
 		return nil, err
 	}
 	return &snapshot.Remote, err
 }
 
-// Local returns this machine's files, for those that a source of any scheme is read with.
+// Local returns the file system of this machine. It is for local files that are read along with any source, such as
+// a file of variables.
 func (a *Artifact) Local() fs.FS { return a.recorder }
 
 // Inputs returns what has been read so far.

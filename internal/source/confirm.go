@@ -15,34 +15,36 @@ import (
 )
 
 const (
-	// writerGivenUp is when a file that is open for writing counts as abandoned.
-	writerGivenUp = time.Hour
-	// unknownWriterWait is how old a file must be if the system will not tell whether it is open.
+	// abandonedAfter is how long after its last write a file that is still open for writing stops holding deletes.
+	abandonedAfter = time.Hour
+	// unknownWriterWait is how old a file must be before a delete, if the system cannot tell whether the file is
+	// open for writing.
 	unknownWriterWait = 10 * time.Second
 
 	downloadsAtOnce = 16
 )
 
-// Unsettled is why nothing may be deleted on the strength of a revision just now.
+// Unsettled says why a revision is not yet a safe basis for deletes.
 type Unsettled struct {
 	// Reason follows the name of an object: "is deleted once …".
 	Reason string
-	// Until is when it ends by itself, if that is known.
+	// Until is when the reason ends by itself, if that is known.
 	Until time.Time
-	// Changed is set if the source has to be read again, and NeedsPerson if it
-	// stays so until somebody finishes what they are doing.
-	Changed, NeedsPerson bool
+	// Changed is set if the source has to be read again.
+	Changed bool
+	// NeedsPerson is set if the reason lasts until somebody finishes what they are doing.
+	NeedsPerson bool
 }
 
 var changed = &Unsettled{Reason: "is deleted once two looks at the source agree", Changed: true}
 
-// Confirm is the second look before a delete: it reads all the inputs again, and
-// returns nil if they are as they were and nothing suggests that more is to come.
-// It parses nothing. If unpinnedSince is set, URLs that may come from a cache must
-// have left their server after it.
+// Confirm reads all the inputs again before a delete, and parses nothing. It returns nil if the inputs are
+// unchanged and nothing suggests that more changes are coming. If unpinnedSince is set, a reply from an HTTP cache
+// must have left the origin server after that time.
 func (in *Inputs) Confirm(ctx context.Context, unpinnedSince time.Time) *Unsettled {
 	if operation := gitOperation(in.root); operation != "" {
-		return &Unsettled{Reason: "stays while a git " + operation + " is under way in the source: finish or abort it", NeedsPerson: true}
+		reason := "stays while a git " + operation + " is under way in the source: finish or abort it"
+		return &Unsettled{Reason: reason, NeedsPerson: true}
 	}
 	files := parallel.Map(slices.Sorted(maps.Keys(in.contents)), runtime.GOMAXPROCS(0), in.confirmFile)
 	if in.Moved() != "" {
@@ -72,13 +74,13 @@ func (in *Inputs) confirmFile(name string) *Unsettled {
 		return changed
 	}
 	modified := in.files[name].ModTime()
-	if time.Since(modified).Abs() >= writerGivenUp {
+	if time.Since(modified).Abs() >= abandonedAfter {
 		return nil
 	}
 	return waitForWriter(name, writerOf(file), modified, time.Now())
 }
 
-// writer is whether some process has a file open for writing.
+// writer says whether any process has a file open for writing.
 type writer int
 
 const (
@@ -93,8 +95,9 @@ func waitForWriter(name string, w writer, modified, now time.Time) *Unsettled {
 		return &Unsettled{Reason: "is deleted once " + name + " is no longer open for writing"}
 	case w == writerUnknown && now.Sub(modified).Abs() < unknownWriterWait:
 		return &Unsettled{
-			Reason: fmt.Sprintf("is deleted once %s is %s old: the system does not tell whether it is still being written", name, unknownWriterWait),
-			Until:  modified.Add(unknownWriterWait),
+			Reason: fmt.Sprintf("is deleted once %s is %s old: "+
+				"the system does not tell whether it is still being written", name, unknownWriterWait),
+			Until: modified.Add(unknownWriterWait),
 		}
 	}
 	return nil
@@ -112,16 +115,18 @@ func (in *Inputs) confirmDownload(ctx context.Context, before download, unpinned
 		return changed
 	case time.Since(now.uploaded).Abs() < unknownWriterWait:
 		return &Unsettled{
-			Reason: fmt.Sprintf("is deleted once the newest file in %s is %s old: an upload may still be under way", request.Address, unknownWriterWait),
-			Until:  now.uploaded.Add(unknownWriterWait),
+			Reason: fmt.Sprintf("is deleted once the newest file in %s is %s old: "+
+				"an upload may still be under way", request.Address, unknownWriterWait),
+			Until: now.uploaded.Add(unknownWriterWait),
 		}
 	case now.failed || unpinnedSince.IsZero():
 		return nil
 	}
 	if until := fetch.StaleUntil(before.freshness, now.freshness, unpinnedSince, time.Now()); !until.IsZero() {
 		return &Unsettled{
-			Reason: "is deleted once a cache's copy of " + request.String() + " has expired; a manifestHash in each entry spares that wait",
-			Until:  until,
+			Reason: "is deleted once a cache's copy of " + request.String() + " has expired; " +
+				"a manifestHash in each entry spares that wait",
+			Until: until,
 		}
 	}
 	return nil

@@ -6,8 +6,8 @@ import (
 	"strings"
 )
 
-// gitOperations are the files by which git remembers that it has stopped midway.
-// Until it goes on, the work tree is none that anybody meant.
+// gitOperations are the files that git leaves while an operation has stopped halfway. During that time the work
+// tree is in a state that nobody means to deploy.
 var gitOperations = []struct{ file, name string }{
 	{"rebase-merge", "rebase"},
 	{"rebase-apply", "rebase"},
@@ -17,8 +17,7 @@ var gitOperations = []struct{ file, name string }{
 	{"REVERT_HEAD", "revert"},
 }
 
-// gitOperation names the operation that is under way in the work tree that holds
-// a path, or in one around that, or returns "".
+// gitOperation names the git operation that is in progress in any work tree that contains a path, or returns "".
 func gitOperation(path string) string {
 	dir, err := filepath.EvalSymlinks(path)
 	if path == "" || err != nil {
@@ -38,8 +37,8 @@ func gitOperation(path string) string {
 	}
 }
 
-// gitDir returns where git would keep the state of a work tree. In a linked work
-// tree or a submodule, .git is a file that says so.
+// gitDir returns the directory in which git would keep the state of a work tree. In a linked work tree or a
+// submodule, .git is a file that names that directory.
 func gitDir(tree string) string {
 	dotGit := filepath.Join(tree, ".git")
 	text, _ := os.ReadFile(dotGit) // it is more often a directory, or not there

@@ -14,15 +14,15 @@ import (
 
 type digest = [sha256.Size]byte
 
-// Inputs is all that one look has seen of a source. It tells whether that was of
-// one revision, whether it still stands, and what to watch.
+// Inputs records everything that one poll has read of a source. It tells whether all of that was from one revision,
+// whether it has changed since, and what to watch.
 type Inputs struct {
-	// Local files are keyed by absolute path. A nil FileInfo is one that was not there.
+	// Local files are keyed by their absolute paths. A nil FileInfo means that the file did not exist.
 	files    map[string]fs.FileInfo
 	contents map[string]digest
 	listings map[string][]string
 	links    map[string]string
-	// torn is a path that differed between two looks, or was being written.
+	// torn is a path that changed, or was being written, while the poll read it.
 	torn string
 	root string
 
@@ -30,10 +30,10 @@ type Inputs struct {
 	remotes   *remotes
 }
 
-// download is what a look has found at an address.
+// download is what a poll has found at an address.
 type download struct {
 	request fetch.Request
-	// fixed is set if nothing else can ever be there.
+	// fixed is set if the content at the address can never change.
 	fixed     bool
 	revision  string
 	failed    bool
@@ -50,7 +50,7 @@ func (d download) of(snapshot *fetch.Snapshot, err error) download {
 	return d
 }
 
-// Moved returns a local path that is no longer as it was seen, or "". It reads no file.
+// Moved returns a local path that has changed since the poll, or "". It compares metadata and reads no file.
 func (in *Inputs) Moved() string {
 	if in.torn != "" {
 		return in.torn
@@ -65,7 +65,7 @@ func (in *Inputs) Moved() string {
 			return name
 		}
 	}
-	// Links come last: an old tree is taken apart only after its link has moved.
+	// Links are checked last, because a tool such as git-sync removes an old tree only after it has moved the link.
 	for name, before := range in.links {
 		if now, _ := os.Readlink(name); now != before {
 			return name
@@ -78,10 +78,11 @@ func same(a, b fs.FileInfo) bool {
 	if a == nil || b == nil {
 		return a == nil && b == nil
 	}
-	return os.SameFile(a, b) && a.Mode() == b.Mode() && (a.IsDir() || a.Size() == b.Size() && a.ModTime().Equal(b.ModTime()))
+	sameContent := a.IsDir() || a.Size() == b.Size() && a.ModTime().Equal(b.ModTime())
+	return os.SameFile(a, b) && a.Mode() == b.Mode() && sameContent
 }
 
-// Equal reports whether two looks saw the very same.
+// Equal reports whether two polls have read exactly the same.
 func (in *Inputs) Equal(other *Inputs) bool {
 	sameDownload := func(a, b download) bool { return a.revision == b.revision && a.failed == b.failed }
 	return in.sameFiles(other) && maps.EqualFunc(in.downloads, other.downloads, sameDownload)
@@ -94,8 +95,9 @@ func (in *Inputs) sameFiles(other *Inputs) bool {
 		maps.EqualFunc(in.listings, other.listings, slices.Equal)
 }
 
-// EditedInPlace reports whether local files, or those under a bucket's prefix, have changed
-// since an earlier look, other than by the swap of a link. Such a change may be one of many.
+// EditedInPlace reports whether local files, or the files under a bucket's prefix, have changed since an earlier
+// poll. Such an edit may be one of several that belong together. The swap of a symbolic link does not count,
+// because it changes all files at once.
 func (in *Inputs) EditedInPlace(earlier *Inputs) bool {
 	for key, now := range in.downloads {
 		if !now.uploaded.IsZero() && now.revision != earlier.downloads[key].revision {
@@ -110,14 +112,15 @@ func (in *Inputs) EditedInPlace(earlier *Inputs) bool {
 	return in.Commit() == "" && !in.sameFiles(earlier)
 }
 
-// DownloadFailed reports whether trying again could help though no file changes.
+// DownloadFailed reports whether any fetch has failed. Another poll may then succeed even if no file changes.
 func (in *Inputs) DownloadFailed() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(in.downloads)), func(d download) bool { return d.failed })
 }
 
 var worktree = regexp.MustCompile(`(?:^|/)\.worktrees/([0-9a-f]{40,64})$`)
 
-// Commit returns the commit that git-sync's link named, if just one was followed.
+// Commit returns the commit that git-sync's link points to. It returns "" unless the poll has followed links to
+// exactly one commit.
 func (in *Inputs) Commit() string {
 	commit := ""
 	for _, target := range in.links {

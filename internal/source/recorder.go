@@ -15,11 +15,11 @@ import (
 	"time"
 )
 
-// writerWindow is how long after its last write a file that is still open for
-// writing is not read. After that it is applied, and only deletes wait.
+// writerWindow is how long after its last write a file that is still open for writing counts as incomplete. After
+// that time its objects are applied, and only deletes wait.
 const writerWindow = 5 * time.Second
 
-// recorder is the machine's file system, remembering all that was seen of it.
+// recorder is the file system of this machine. It records everything that is read through it.
 type recorder struct {
 	mu   sync.Mutex
 	seen Inputs
@@ -41,7 +41,7 @@ func (r *recorder) note(change func(*Inputs)) {
 	change(&r.seen)
 }
 
-// snapshot copies, because a build that has been left to run may read on.
+// snapshot returns a copy, because a build that has passed its timeout may still be reading.
 func (r *recorder) snapshot() *Inputs {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -99,12 +99,12 @@ func (r *recorder) Open(name string) (fs.File, error) {
 	return &hashedFile{File: file, name: absolute(name), hash: sha256.New(), recorder: r}, nil
 }
 
-// openFile does not block for ever on a named pipe that was put in a file's place.
+// openFile opens a file for reading. It does not block if a named pipe has replaced the file.
 func openFile(name string) (*os.File, error) {
 	return os.OpenFile(name, os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }
 
-// hashedFile notes the digest of its content once that has been read to the end.
+// hashedFile records the digest of a file's content when the file has been read to the end.
 type hashedFile struct {
 	fs.File
 	name     string
@@ -125,7 +125,7 @@ func (r *recorder) noteDownload(d download) {
 	r.note(func(seen *Inputs) { seen.downloads[d.request.Key()] = d })
 }
 
-// visible leaves out the names that are never read, such as an editor's swap file.
+// visible is false for the names that channeld never reads, such as an editor's swap file.
 func visible(name string) bool {
 	return !strings.HasPrefix(name, ".") || name == ".channeldignore"
 }

@@ -6,51 +6,37 @@ import (
 	"sync"
 	"time"
 
+	"channeld.io/channeld/internal/base/generations"
 	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/internal/source/fetch"
 	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/channel/spec"
 )
 
-// Look says how much a look at the source asks again.
-type Look int
-
-// The looks, each of which asks more than the one before.
-const (
-	// Resume goes on from the last look, and does not ask again for what kept that one waiting.
-	Resume Look = iota
-	// Poll asks for the source and for the manifests of its entries.
-	Poll
-	// Deep also asks for the branches and URLs that kustomizations name.
-	Deep
-	// Anew lets no earlier copy stand in for what is down, since the cluster may have a later one.
-	Anew
-)
-
-// lastFetch is what is known of an address.
+// lastFetch is what is known about an address.
 type lastFetch struct {
-	// snapshot is the last good one, and err is set if the last fetch has failed.
+	// snapshot is from the last fetch that has succeeded. err is set if a later fetch has failed.
 	snapshot *fetch.Snapshot
 	err      error
-	// due is set if the next look must ask the server, polled or not.
+	// due is set if the next poll must ask the server, even for an address that is not normally polled.
 	due bool
-	// distrusted is set if the snapshot may not stand in.
+	// distrusted is set if the snapshot may not be used while the server is down.
 	distrusted bool
-	// slow is set if somebody has stopped waiting for the last fetch.
+	// slow is set if the last fetch took longer than the timeout.
 	slow bool
 }
 
-// remotes remembers what has been fetched, from one look to the next. It is safe for concurrent use.
+// remotes remembers what has been fetched, from one poll to the next. It is safe for concurrent use.
 type remotes struct {
 	client     *fetch.Client
 	background parallel.Background[string, struct{}]
 
-	mu                sync.Mutex
-	current, previous map[string]lastFetch
+	mu      sync.Mutex
+	fetches generations.Map[string, *lastFetch]
 }
 
 func newRemotes(client *fetch.Client, options Options) *remotes {
-	r := &remotes{client: client, current: map[string]lastFetch{}}
+	r := &remotes{client: client}
 	r.background.Timeout = options.Timeout
 	r.background.Late = func(string) {
 		if options.Ready != nil {
@@ -60,37 +46,36 @@ func newRemotes(client *fetch.Client, options Options) *remotes {
 	return r
 }
 
-// begin starts a look, and forgets the addresses that the last ones have not asked for.
-func (r *remotes) begin(look Look) {
+// begin starts a poll, and forgets the addresses that the last poll has not asked for.
+func (r *remotes) begin(mode PollMode) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	// A source that is down names nothing, which says nothing of what it will need.
-	if look != Resume && len(r.current) > 1 {
-		r.previous, r.current = r.current, map[string]lastFetch{}
+	// If the last poll has asked only for the source, the source may have been down. The other addresses are
+	// then kept, because the source may need them again.
+	if mode != Resume && r.fetches.Used() > 1 {
+		r.fetches.Age()
 	}
-	for _, fetches := range []map[string]lastFetch{r.current, r.previous} {
-		for key, last := range fetches {
-			last.slow = last.slow && look == Resume
-			last.due = last.due || look >= Deep
-			last.distrusted = last.distrusted || look == Anew
-			fetches[key] = last
-		}
+	for last := range r.fetches.Values() {
+		last.slow = last.slow && mode == Resume
+		last.due = last.due || mode >= Deep
+		last.distrusted = last.distrusted || mode == Anew
 	}
 }
 
+// last returns a copy of what is known about an address, and counts the address as used.
 func (r *remotes) last(key string) lastFetch {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	last, found := r.current[key]
+	last, found := r.fetches.Get(key)
 	if !found {
-		last = r.previous[key]
-		r.current[key] = last
+		last = &lastFetch{}
+		r.fetches.Put(key, last)
 	}
-	return last
+	return *last
 }
 
-// get asks the server only if it must, and waits no longer than the patience. With an
-// error it returns the last good snapshot, if that may stand in.
+// get returns the snapshot for a need. It asks the server only if it has to, and waits no longer than the timeout.
+// With an error it also returns the last good snapshot, unless that is distrusted.
 func (r *remotes) get(ctx context.Context, need channel.Need) (*fetch.Snapshot, error) {
 	key := need.Key()
 	last := r.last(key)
@@ -100,7 +85,7 @@ func (r *remotes) get(ctx context.Context, need channel.Need) (*fetch.Snapshot, 
 	current := last.snapshot != nil && last.err == nil && !last.due && !need.Polled
 	if !current && !last.slow {
 		_, done := r.background.Do(ctx, key, func() struct{} {
-			_, _ = r.fetch(ctx, fetch.Request{Address: need.Address}) // it is remembered
+			_, _ = r.fetch(ctx, fetch.Request{Address: need.Address}) // fetch records the outcome
 			return struct{}{}
 		})
 		last = r.last(key)
@@ -116,7 +101,8 @@ func (r *remotes) get(ctx context.Context, need channel.Need) (*fetch.Snapshot, 
 	return last.snapshot, last.err
 }
 
-// isFixed reports whether no server could have anything else for a need.
+// isFixed reports whether a snapshot is the only possible answer to a need, because the need names a commit, a
+// digest or a hash.
 func isFixed(need channel.Need, snapshot *fetch.Snapshot) bool {
 	return snapshot != nil && (need.Pinned() || need.Matches != nil && need.Matches(snapshot.Data))
 }
@@ -135,6 +121,6 @@ func (r *remotes) fetch(ctx context.Context, request fetch.Request) (*fetch.Snap
 	next.slow = r.background.Timeout > 0 && time.Since(began) >= r.background.Timeout
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.current[request.Key()] = next
+	r.fetches.Put(request.Key(), &next)
 	return snapshot, err
 }

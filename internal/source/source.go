@@ -1,5 +1,5 @@
-// Package source takes looks at a directory, a file or an address, tells whether what
-// was read still stands, and knows when to look again. It parses nothing.
+// Package source reads a directory, a file or a remote address. It records what each poll has read, can later check
+// that none of it has changed, and watches for changes. It parses nothing.
 package source
 
 import (
@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"channeld.io/channeld/internal/source/fetch"
+	"channeld.io/channeld/internal/source/fetch/schemes"
 	"channeld.io/channeld/pkg/address"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -21,8 +22,8 @@ import (
 // Options say how to reach a source.
 type Options struct {
 	fetch.Options
-	// Timeout, if set, is how long Artifact.Get waits. Ready is called when something
-	// that it gave up on has arrived.
+	// Timeout, if set, is how long Artifact.Get waits for a fetch. Ready is called when a fetch ends that
+	// Artifact.Get has stopped waiting for.
 	Timeout time.Duration
 	Ready   func()
 }
@@ -31,7 +32,7 @@ type Options struct {
 type Location struct {
 	// Shown is the path, or the address without a URL's query.
 	Shown string
-	// Name is its last element.
+	// Name is the last element of the path or the address.
 	Name string
 	// Query is a digest of a URL's query, which may hold credentials. It is empty for a path.
 	Query string
@@ -61,7 +62,7 @@ func New(location string, options Options) (*Source, error) {
 	if web == nil && options.TokenFile != "" {
 		return nil, errors.New("--token-file is sent only to the host of a source that is an http(s) URL")
 	}
-	client, err := fetch.NewClient(web, options.Options)
+	client, err := schemes.NewClient(web, options.Options)
 	s.remotes = newRemotes(client, options)
 	return s, err
 }
@@ -70,7 +71,7 @@ func locate(location string) (*Source, error) {
 	if location == "" || location == "-" {
 		return nil, errors.New("the source must be a directory, a file or a URL: it is read twice before any delete")
 	}
-	// A file may be named like git@host:path.
+	// A local file may have a name like git@host:path, so an existing path wins.
 	if _, err := os.Lstat(location); err == nil || !address.IsRemote(location) {
 		absolute, err := filepath.Abs(location)
 		return &Source{Location: Location{Shown: absolute, Name: filepath.Base(absolute)}}, err
@@ -82,17 +83,18 @@ func locate(location string) (*Source, error) {
 	return &Source{address: &a, Location: Location{Shown: a.String(), Name: a.Name(), Query: queryDigest(a.URL)}}, nil
 }
 
-// queryDigest is short enough that no token can be checked against it with any
-// certainty, and long enough to tell ?ref=prod from ?ref=dev.
+// queryDigest returns a short digest of a URL's query. It is long enough to tell ?ref=prod from ?ref=dev, and too
+// short to confirm a guessed token.
 func queryDigest(location *url.URL) string {
-	// Query would drop the pairs that a semicolon joins.
+	// url.URL.Query would drop the pairs that are separated by a semicolon.
 	separated := url.URL{RawQuery: strings.ReplaceAll(location.RawQuery, ";", "&")}
 	return manifest.Hash(separated.Query().Encode())[:6]
 }
 
-// Fetch takes a look. It returns an artifact also with an error, which then tells what to watch.
-func (s *Source) Fetch(ctx context.Context, look Look) (artifact *Artifact, err error) {
-	s.remotes.begin(look)
+// Fetch polls the source. It returns an artifact even with an error, because the artifact's Inputs say what to
+// watch.
+func (s *Source) Fetch(ctx context.Context, mode PollMode) (artifact *Artifact, err error) {
+	s.remotes.begin(mode)
 	artifact = &Artifact{recorder: newRecorder(), remotes: s.remotes}
 	if s.address == nil {
 		artifact.Files, artifact.Path = artifact.recorder, path.Join(".", s.Location.Shown)

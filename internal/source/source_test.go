@@ -20,8 +20,8 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// look reads all the files of a directory.
-func look(t *testing.T, dir string) *Inputs {
+// readDir reads all the files of a directory.
+func readDir(t *testing.T, dir string) *Inputs {
 	t.Helper()
 	s, err := New(dir, Options{})
 	must(t, err)
@@ -81,11 +81,11 @@ func TestAFileThatIsStillOpenForWritingIsNotAtRest(t *testing.T) {
 	dir := t.TempDir()
 	writer, err := os.Create(filepath.Join(dir, "a.yaml"))
 	must(t, err)
-	if moved := look(t, dir).Moved(); moved != writer.Name() {
+	if moved := readDir(t, dir).Moved(); moved != writer.Name() {
 		t.Errorf("while it is open, %q has moved", moved)
 	}
 	must(t, writer.Close())
-	if moved := look(t, dir).Moved(); moved != "" {
+	if moved := readDir(t, dir).Moved(); moved != "" {
 		t.Errorf("once it is closed, %q has moved", moved)
 	}
 }

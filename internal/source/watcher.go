@@ -13,14 +13,14 @@ import (
 )
 
 const (
-	// Quiet is how long a tree must rest after an edit in place.
+	// Quiet is how long a tree must stay unchanged after an edit before it is read.
 	Quiet = 100 * time.Millisecond
-	// longestEdit is how long edits may put off a read.
+	// longestEdit is how long a series of edits may delay a read.
 	longestEdit = 3 * time.Second
 )
 
-// Watcher waits for a change to what a look has seen. Where the kernel will not
-// watch, it only waits, and the interval takes over. It is for one goroutine.
+// Watcher waits for a change to the files that a poll has read. If the kernel refuses to watch them, Watcher only
+// waits for the timeout. It is not safe for concurrent use.
 type Watcher struct {
 	Log klog.Logger
 
@@ -36,18 +36,18 @@ func (w *Watcher) Close() {
 	}
 }
 
-// Await returns when it is time to look again: at once if a link was swapped, when
-// edits have ended, after timeout, or when ctx ends.
+// Await returns when it is time to poll again: at once if a link was swapped, when a series of edits has ended,
+// after timeout, or when ctx ends.
 func (w *Watcher) Await(ctx context.Context, seen *Inputs, timeout time.Duration) {
-	// What changed before its directory was watched has made no event.
+	// A change that happened before its directory was watched has caused no event.
 	if len(seen.files) > 0 && w.cover(seen) && seen.Moved() != "" {
 		return
 	}
 	w.await(ctx, timeout)
 }
 
-// cover watches the directories that matter to seen, and no others. It reports
-// whether any of them is new.
+// cover watches the directories that contain what a poll has seen, and no others. It reports whether any watch is
+// new.
 func (w *Watcher) cover(seen *Inputs) (added bool) {
 	if w.notify == nil {
 		notify, err := fsnotify.NewWatcher()
@@ -71,7 +71,7 @@ func (w *Watcher) cover(seen *Inputs) (added bool) {
 	for dir := range watched.Difference(wanted) {
 		_ = w.notify.Remove(dir) // fails if the directory has gone, and the watch with it
 	}
-	// Watched ones are added again too: the path may name another directory by now.
+	// Directories that are already watched are added again, because the path may now name another directory.
 	for dir := range wanted {
 		if err := w.notify.Add(dir); err == nil || errors.Is(err, fs.ErrNotExist) {
 			added = added || !watched.Has(dir) && (err == nil || seen.files[dir] != nil)
@@ -107,7 +107,8 @@ func (w *Watcher) await(ctx context.Context, timeout time.Duration) {
 			return
 		case <-overdue:
 			return
-		case err := <-failures: // an overflow: anything may have happened
+		case err := <-failures:
+			// The kernel's queue has overflowed, so anything may have changed.
 			w.Log.V(1).Info("Events of the source were lost; reading it again", "err", err)
 		case event := <-events:
 			name := path.Clean(event.Name)

@@ -22,7 +22,7 @@ func checkWakes(t *testing.T, w *Watcher, seen *Inputs, timeout time.Duration) {
 
 func TestAChangeBeforeTheWatchBeganStartsARead(t *testing.T) {
 	dir := t.TempDir()
-	seen := look(t, dir)
+	seen := readDir(t, dir)
 	must(t, os.WriteFile(dir+"/a.yaml", nil, 0o600))
 	var w Watcher
 	defer w.Close()
@@ -32,7 +32,7 @@ func TestAChangeBeforeTheWatchBeganStartsARead(t *testing.T) {
 func TestOnlyEventsOfWhatIsReadMatter(t *testing.T) {
 	dir := t.TempDir()
 	must(t, os.WriteFile(dir+"/a.yaml", nil, 0o600))
-	w := Watcher{seen: look(t, dir)}
+	w := Watcher{seen: readDir(t, dir)}
 	for event, want := range map[fsnotify.Event]bool{
 		{Name: dir + "/a.yaml", Op: fsnotify.Write}:           true,
 		{Name: dir + "/b.yaml", Op: fsnotify.Create}:          true,
@@ -60,7 +60,7 @@ func TestAWatchThatIsRefusedIsReported(t *testing.T) {
 	must(t, err)
 	w := Watcher{notify: notify}
 	w.Close() // from now on it refuses every watch, as at the kernel's limit
-	if added := w.cover(look(t, t.TempDir())); added || !w.reported {
+	if added := w.cover(readDir(t, t.TempDir())); added || !w.reported {
 		t.Errorf("added is %t, and reported is %t", added, w.reported)
 	}
 }

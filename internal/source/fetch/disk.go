@@ -16,19 +16,20 @@ import (
 // unusedFor is how long a file stays in the cache after its last use.
 const unusedFor = 30 * 24 * time.Hour
 
-// diskCache keeps one file for each address, in a directory. It only ever saves a
-// download, so whatever goes wrong with it is as if the file were not there.
-type diskCache string
+// DiskCache is a directory with one file for each address. The cache only saves downloads, so any failure to read
+// or write a file is ignored. The empty DiskCache keeps nothing.
+type DiskCache string
 
-func newDiskCache() diskCache {
+// UserDiskCache returns the cache in the user's cache directory.
+func UserDiskCache() DiskCache {
 	dir, err := os.UserCacheDir()
 	if err != nil {
 		return ""
 	}
-	return diskCache(filepath.Join(dir, "channeld", "remote-1"))
+	return DiskCache(filepath.Join(dir, "channeld", "remote-1"))
 }
 
-// storedSnapshot follows its own SHA-256 in a file.
+// storedSnapshot is the content of a cache file. The file begins with the SHA-256 of the encoded content.
 type storedSnapshot struct {
 	Revision, Advertised string
 	Ancestors            []string
@@ -36,12 +37,12 @@ type storedSnapshot struct {
 	Entries              []filetree.Entry
 }
 
-func (d diskCache) file(a address.Address) string {
+func (d DiskCache) file(a address.Address) string {
 	return filepath.Join(string(d), manifest.Hash(a.Key()))
 }
 
-// load returns nil if there is nothing that can be trusted.
-func (d diskCache) load(a address.Address) *Snapshot {
+// load returns nil if the file is missing or damaged.
+func (d DiskCache) load(a address.Address) *Snapshot {
 	data, _ := os.ReadFile(d.file(a))
 	if d == "" || len(data) < sha256.Size || sha256.Sum256(data[sha256.Size:]) != [sha256.Size]byte(data) {
 		return nil
@@ -53,21 +54,26 @@ func (d diskCache) load(a address.Address) *Snapshot {
 	_ = os.Chtimes(d.file(a), time.Time{}, time.Now())
 
 	if !a.IsTree() {
-		return fileSnapshot(stored.Data)
+		return FileSnapshot(stored.Data)
 	}
-	snapshot, err := treeSnapshot(stored.Entries, stored.Revision)
+	snapshot, err := TreeSnapshot(stored.Entries, stored.Revision)
 	if err != nil {
 		return nil
 	}
-	snapshot.advertised, snapshot.Ancestors = stored.Advertised, stored.Ancestors
+	snapshot.GitRef, snapshot.Ancestors = stored.Advertised, stored.Ancestors
 	return snapshot
 }
 
-func (d diskCache) store(a address.Address, snapshot *Snapshot) {
+func (d DiskCache) store(a address.Address, snapshot *Snapshot) {
 	if d == "" || a.IsLocal() || os.MkdirAll(string(d), 0o700) != nil {
 		return
 	}
-	stored := storedSnapshot{Revision: snapshot.Revision, Advertised: snapshot.advertised, Ancestors: snapshot.Ancestors, Data: snapshot.Data}
+	stored := storedSnapshot{
+		Revision:   snapshot.Revision,
+		Advertised: snapshot.GitRef,
+		Ancestors:  snapshot.Ancestors,
+		Data:       snapshot.Data,
+	}
 	if snapshot.Tree != nil {
 		stored.Entries = snapshot.Tree.Entries()
 	}
@@ -75,13 +81,13 @@ func (d diskCache) store(a address.Address, snapshot *Snapshot) {
 	if gob.NewEncoder(&encoded).Encode(stored) != nil {
 		return
 	}
-	// The checksum gives away a file that is half written, or written by two at once.
+	// The checksum reveals a file that is half written, or that two processes have written at the same time.
 	sum := sha256.Sum256(encoded.Bytes())
 	_ = os.WriteFile(d.file(a), append(sum[:], encoded.Bytes()...), 0o600)
 	d.removeUnused()
 }
 
-func (d diskCache) removeUnused() {
+func (d DiskCache) removeUnused() {
 	files, _ := os.ReadDir(string(d))
 	for _, file := range files {
 		if info, err := file.Info(); err == nil && time.Since(info.ModTime()) > unusedFor {

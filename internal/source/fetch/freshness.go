@@ -8,10 +8,13 @@ import (
 	"time"
 )
 
-// Freshness says how old a response from a cache is. It is zero for one that came
-// straight from its server, or that can never change.
+// longestWait limits how long the headers of a reply can make channeld wait.
+const longestWait = time.Hour
+
+// Freshness says how old a reply from an HTTP cache is. It is zero for a reply that came straight from the origin
+// server, or that can never change.
 type Freshness struct {
-	// generated is when it left its server, and expires when caches stop serving it.
+	// generated is when the reply left the origin server, and expires is when caches stop serving it.
 	generated, expires time.Time
 }
 
@@ -20,7 +23,8 @@ var (
 	maxAge       = regexp.MustCompile(`\bmax-age="?(\d+)`)
 )
 
-func freshnessOf(header http.Header, now time.Time) Freshness {
+// FreshnessOf reads the Freshness of a reply from its headers.
+func FreshnessOf(header http.Header, now time.Time) Freshness {
 	control := strings.ToLower(strings.Join(header.Values("Cache-Control"), ","))
 	age := seconds(header.Get("Age"))
 	if age == 0 || strings.Contains(control, "immutable") {
@@ -34,21 +38,33 @@ func freshnessOf(header http.Header, now time.Time) Freshness {
 			break
 		}
 	}
-	// The cache has chosen a lifetime by itself, or serves the file past its own.
+	// The cache has chosen a lifetime by itself, or it still serves the file after the lifetime has ended.
 	if !expires.After(now) {
 		expires = now.Add(longestWait)
 	}
 	return Freshness{generated, expires}
 }
 
+// RetryAfter returns the time that a reply's Retry-After header asks for, or zero if the reply has none.
+func RetryAfter(header http.Header, now time.Time) time.Time {
+	value := header.Get("Retry-After")
+	if at, err := http.ParseTime(value); err == nil {
+		return now.Add(min(at.Sub(now), longestWait))
+	}
+	if value == "0" || seconds(value) > 0 {
+		return now.Add(min(seconds(value), longestWait))
+	}
+	return time.Time{}
+}
+
 func seconds(text string) time.Duration {
-	count, _ := strconv.ParseUint(text, 10, 31) // what is no number counts as none
+	count, _ := strconv.ParseUint(text, 10, 31) // a text that is not a number gives 0
 	return time.Duration(count) * time.Second
 }
 
-// StaleUntil returns how long a file may lag behind a change to another that was
-// seen at a time, or zero if it cannot. first is the file's freshness when the
-// change was seen, and latest that of a second look.
+// StaleUntil returns the time until which a cached file may be older than a change to another file, or zero if the
+// file cannot be stale. seen is when that change was seen. first is the file's freshness at that time, and latest
+// is its freshness at a second fetch.
 func StaleUntil(first, latest Freshness, seen, now time.Time) time.Time {
 	if latest.generated.IsZero() || !latest.generated.Before(seen) || !first.expires.After(now) {
 		return time.Time{}

@@ -16,7 +16,7 @@ import (
 	"channeld.io/channeld/pkg/channel/spec"
 )
 
-// restLimit is how long a load tries to catch a local source at rest.
+// restLimit is how long a load keeps trying to read a local source that changes during each read.
 const restLimit = 6 * time.Second
 
 // Options configure a Loader.
@@ -24,7 +24,7 @@ type Options struct {
 	// Source.Timeout also bounds the wait for a kustomization, a chart or a decryption.
 	Source    source.Options
 	Variables *spec.Variables
-	// Cluster is nil where there is none. KubeVersion and Namespace then stand in for it.
+	// Cluster is nil if there is no cluster. Charts then use KubeVersion and Namespace.
 	Cluster                *helm.Cluster
 	KubeVersion, Namespace string
 	Draws                  *helm.SharedDraws
@@ -33,7 +33,7 @@ type Options struct {
 	Name        string
 }
 
-// Loader makes the revisions of one source. It is for one goroutine at a time.
+// Loader makes the revisions of one source. It is not safe for concurrent use.
 type Loader struct {
 	source  *source.Source
 	options channel.Options
@@ -64,7 +64,13 @@ func NewLoader(location string, options Options) (*Loader, error) {
 
 func channelOptions(options Options) channel.Options {
 	renderer := &helm.Renderer{Cluster: options.Cluster, KubeVersion: options.KubeVersion, Draws: options.Draws}
-	o := channel.Options{Decrypt: sops.Decrypt, RenderChart: renderer.Render, Variables: options.Variables, SkipSecrets: options.SkipSecrets, Name: options.Name}
+	o := channel.Options{
+		Decrypt:     sops.Decrypt,
+		RenderChart: renderer.Render,
+		Variables:   options.Variables,
+		SkipSecrets: options.SkipSecrets,
+		Name:        options.Name,
+	}
 	if c := options.Cluster; c != nil {
 		o.Cluster, o.Namespace, o.KubernetesVersion = c, c.Record.DefaultNamespace, c.Reader.Connection.KubernetesVersion
 		return o
@@ -78,15 +84,15 @@ func channelOptions(options Options) channel.Options {
 	return o
 }
 
-// Inputs returns what the last load has read, also if that made no new revision.
+// Inputs returns what the last load has read, even if that load made no new revision.
 func (l *Loader) Inputs() *source.Inputs { return l.inputs }
 
-// Load looks at the source. It returns the same revision as before if it finds no news.
-func (l *Loader) Load(ctx context.Context, look source.Look) *Revision {
+// Load polls the source. If nothing has changed, it returns the same revision as before.
+func (l *Loader) Load(ctx context.Context, mode source.PollMode) *Revision {
 	if l.cluster != nil {
 		l.cluster.Reader.Age()
 	}
-	next := l.readAtRest(ctx, look)
+	next := l.readAtRest(ctx, mode)
 	previous := cmp.Or(l.latest, &Revision{})
 	next.Location = l.source.Location
 	next.Serial = previous.Serial + 1
@@ -98,7 +104,8 @@ func (l *Loader) Load(ctx context.Context, look source.Look) *Revision {
 	next.Edited = l.edited
 	l.inputs = next.Inputs
 	if ctx.Err() != nil {
-		next.Err = context.Cause(ctx) // what was cut short says nothing about the source
+		// The result of an interrupted load says nothing about the source.
+		next.Err = context.Cause(ctx)
 	}
 	if next.Err == nil {
 		next.ID = cmp.Or(next.ID, next.Inputs.Commit(), next.Channel.Revision[:12])
@@ -111,11 +118,11 @@ func (l *Loader) Load(ctx context.Context, look source.Look) *Revision {
 	return l.latest
 }
 
-// readAtRest reads, then checks that nothing it read has moved, until both succeed.
-func (l *Loader) readAtRest(ctx context.Context, look source.Look) *Revision {
+// readAtRest reads the source again and again, until no file changes during a read.
+func (l *Loader) readAtRest(ctx context.Context, mode source.PollMode) *Revision {
 	deadline := time.Now().Add(restLimit)
 	for pause := time.Millisecond; ; pause = min(2*pause, source.Quiet) {
-		next := l.read(ctx, look)
+		next := l.read(ctx, mode)
 		moved := next.Inputs.Moved()
 		if moved == "" {
 			return next
@@ -127,8 +134,8 @@ func (l *Loader) readAtRest(ctx context.Context, look source.Look) *Revision {
 	}
 }
 
-func (l *Loader) read(ctx context.Context, look source.Look) *Revision {
-	artifact, err := l.source.Fetch(ctx, look)
+func (l *Loader) read(ctx context.Context, mode source.PollMode) *Revision {
+	artifact, err := l.source.Fetch(ctx, mode)
 	next := &Revision{Err: err, Found: err == nil}
 	options := l.options
 	options.Fetch = artifact.Get

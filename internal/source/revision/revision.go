@@ -1,5 +1,5 @@
-// Package revision joins fetching and rendering: it turns a source into revisions,
-// each all of one moment, that can later be asked whether they still stand.
+// Package revision joins fetching and rendering. It turns a source into revisions. All the files of a revision are
+// from one moment, and a revision can later check that the source still has those files.
 package revision
 
 import (
@@ -16,32 +16,32 @@ import (
 // ErrEmpty is for a source that declares nothing.
 var ErrEmpty = errors.New("the source holds no objects: manifests end in .yaml, .yml or .json")
 
-// Revision is the outcome of one look at the source. It never changes.
+// Revision is the result of one poll of the source. It never changes.
 type Revision struct {
-	// Channel is what the source holds or, if Err is set, what it last held.
-	// It is nil if the source has never been readable.
+	// Channel is the rendered source. If Err is set, Channel is from the last revision that had no error. It is nil
+	// if the source has never been readable.
 	Channel *channel.Channel
-	// ID is the commit or an artifact's digest, else a digest of the content.
+	// ID is the commit, or the digest of an artifact, or else a digest of the content.
 	ID string
 	// Ancestors are some commits that ID contains, if the source is a git repository.
 	Ancestors []string
 	Err       error
 	Location  source.Location
-	// Found is set once there has been something at the location, be it broken.
+	// Found is set once anything has existed at the location, even if it was broken.
 	Found bool
 	// Serial is greater for a later revision.
 	Serial int
 	// Edited is when the source was last seen to be edited in place, which may be
 	// only one step of a longer change.
 	Edited time.Time
-	// Inputs is what it was rendered from.
+	// Inputs records the files and downloads that the revision was rendered from.
 	Inputs *source.Inputs
 
 	seen time.Time
 }
 
-// Confirm returns nil if objects may be deleted for not being in the revision. It
-// compares the inputs, and renders nothing.
+// Confirm returns nil if it is safe to delete objects because the revision lacks them. It reads the inputs again,
+// and renders nothing.
 func (r *Revision) Confirm(ctx context.Context) *source.Unsettled {
 	if addon := r.loading(); addon != nil {
 		return &source.Unsettled{Reason: "is deleted once addon " + addon.Name + " has been fetched and built"}
@@ -63,10 +63,11 @@ func (r *Revision) loading() *channel.Addon {
 	return nil
 }
 
-// addsNothingTo reports whether the revision is no news after another. That a part
-// of the source is slow to load is none, as long as the rest is as it was.
+// addsNothingTo reports whether the revision can be dropped in favour of the previous revision. An addon that is
+// slow to load does not make a revision new, as long as everything else is unchanged.
 func (r *Revision) addsNothingTo(previous *Revision) bool {
-	if r.ID != previous.ID || r.digest() != previous.digest() || fmt.Sprint(r.Err) != fmt.Sprint(previous.Err) || r.Found != previous.Found {
+	sameContent := r.ID == previous.ID && r.digest() == previous.digest()
+	if !sameContent || fmt.Sprint(r.Err) != fmt.Sprint(previous.Err) || r.Found != previous.Found {
 		return false
 	}
 	return r.loading() != nil || previous.loading() == nil && r.Inputs.Equal(previous.Inputs)

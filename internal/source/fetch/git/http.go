@@ -1,4 +1,4 @@
-package fetch
+package git
 
 import (
 	"bytes"
@@ -9,30 +9,34 @@ import (
 	"net/url"
 	"strings"
 
+	"channeld.io/channeld/internal/source/fetch"
+
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 )
 
-// httpSession speaks git's smart HTTP protocol. go-git's own client hides the capability
-// that Azure DevOps needs, and puts the body of a refusal into its errors.
+// httpSession speaks git's smart HTTP protocol. go-git's own client is not used, because it hides the capability
+// that Azure DevOps needs, and because it puts the body of a refusal into its errors.
 type httpSession struct {
 	client *http.Client
-	// repository follows a redirect of the first request, as git does.
+	// repository is the URL of the repository. As in git, a redirect of the first request changes it.
 	repository url.URL
-	// advice is for a refusal.
+	// advice is added to the error if the server refuses the request.
 	advice string
 }
 
 const infoRefs = "/info/refs"
 
-func (f *gitFetcher) overHTTP(_ context.Context, repository *url.URL) (uploadPack, error) {
-	// Forges take a token as a password. Few care about the user's name.
+func (f *Fetcher) overHTTP(_ context.Context, repository *url.URL) (uploadPack, error) {
+	// Git hosting services take a token as the password. Few of them check the user name.
 	asPassword := func(request *http.Request, token string) {
-		request.SetBasicAuth(cmp.Or(f.web.source.User.Username(), "x-access-token"), token)
+		request.SetBasicAuth(cmp.Or(f.transport.Source.User.Username(), "x-access-token"), token)
 	}
-	s := &httpSession{client: f.web.client(f.web.credentials(repository, asPassword)), repository: *repository}
+	client := f.transport.Client(f.transport.Credentials(repository, asPassword))
+	s := &httpSession{client: client, repository: *repository}
 	s.repository.User = nil
-	s.advice = "check the URL. For a private repository on another host than the source's, use SSH, or a user and token in the URL"
-	if sameServer(repository, f.web.source) {
+	s.advice = "check the URL. For a private repository on another host than the source's, " +
+		"use SSH, or a user and token in the URL"
+	if fetch.SameServer(repository, f.transport.Source) {
 		s.advice = "check the URL, and that --token-file holds a token that may read the repository"
 	}
 	return s, nil
@@ -41,7 +45,7 @@ func (f *gitFetcher) overHTTP(_ context.Context, repository *url.URL) (uploadPac
 func (s *httpSession) refs(ctx context.Context) (*packp.AdvRefs, error) {
 	reply, err := s.send(ctx, http.MethodGet, infoRefs+"?service="+service, nil)
 	if err != nil {
-		return nil, advised(err, s.advice)
+		return nil, fetch.WithAdvice(err, s.advice)
 	}
 	defer reply.Body.Close()
 	if !strings.HasPrefix(reply.Header.Get("Content-Type"), "application/x-"+service) {
@@ -69,7 +73,7 @@ func (s *httpSession) send(ctx context.Context, method, path string, body []byte
 	if err != nil {
 		return nil, err
 	}
-	// Some forges speak the protocol only to what calls itself git.
+	// Some servers answer only a client whose User-Agent begins with git.
 	request.Header.Set("User-Agent", "git/2 (channeld)")
 	request.Header.Set("Cache-Control", "no-cache")
 	if body != nil {
@@ -78,9 +82,9 @@ func (s *httpSession) send(ctx context.Context, method, path string, body []byte
 	}
 	reply, err := s.client.Do(request)
 	if err == nil && reply.StatusCode != http.StatusOK {
-		return nil, errors.Join(refusal(reply.StatusCode), reply.Body.Close())
+		return nil, errors.Join(fetch.Refusal(reply.StatusCode), reply.Body.Close())
 	}
-	return reply, withoutURL(err)
+	return reply, fetch.WithoutURL(err)
 }
 
 func (*httpSession) Close() error { return nil }

@@ -1,4 +1,4 @@
-package fetch
+package git
 
 import (
 	"cmp"
@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"channeld.io/channeld/internal/source/fetch"
+
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
@@ -22,28 +24,29 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// sshSession runs git-upload-pack on a server. go-git's own client cannot be
-// interrupted while it waits for a server's greeting.
+// sshSession runs git-upload-pack on a server. go-git's own client is not used, because it cannot be interrupted
+// while it waits for the server's greeting.
 type sshSession struct {
 	net.Conn
 	input  io.Writer
 	output io.Reader
 }
 
-func (f *gitFetcher) overSSH(ctx context.Context, repository *url.URL) (uploadPack, error) {
+func (f *Fetcher) overSSH(ctx context.Context, repository *url.URL) (uploadPack, error) {
 	server := net.JoinHostPort(repository.Hostname(), cmp.Or(repository.Port(), "22"))
-	config, done, err := sshConfig(ctx, server, f.web.options)
+	config, done, err := sshConfig(ctx, server, f.transport.Options)
 	if err != nil {
 		return nil, err
 	}
 	defer done()
 	config.User = cmp.Or(repository.User.Username(), "git")
 
-	connection, err := (&net.Dialer{Timeout: answerTimeout}).DialContext(ctx, "tcp", server)
+	connection, err := (&net.Dialer{Timeout: fetch.AnswerTimeout}).DialContext(ctx, "tcp", server)
 	if err != nil {
 		return nil, err
 	}
-	context.AfterFunc(ctx, func() { _ = connection.Close() }) // whoever reads it then fails
+	// Closing the connection makes any pending read fail.
+	context.AfterFunc(ctx, func() { _ = connection.Close() })
 	s := &sshSession{Conn: connection}
 	if err := s.start(server, config, repository.Path); err != nil {
 		_ = connection.Close() // it has failed already
@@ -53,7 +56,7 @@ func (f *gitFetcher) overSSH(ctx context.Context, repository *url.URL) (uploadPa
 }
 
 func (s *sshSession) start(server string, config *ssh.ClientConfig, path string) error {
-	if err := s.SetDeadline(time.Now().Add(answerTimeout)); err != nil {
+	if err := s.SetDeadline(time.Now().Add(fetch.AnswerTimeout)); err != nil {
 		return err
 	}
 	connection, channels, requests, err := ssh.NewClientConn(s.Conn, server, config)
@@ -69,7 +72,7 @@ func (s *sshSession) start(server string, config *ssh.ClientConfig, path string)
 	if strings.HasPrefix(path, "/~") {
 		path = path[1:]
 	}
-	// The server hands this to a shell.
+	// The server passes this command to a shell, so the path is quoted.
 	return session.Start(service + " '" + strings.ReplaceAll(path, "'", `'\''`) + "'")
 }
 
@@ -92,20 +95,26 @@ func (s *sshSession) pack(_ context.Context, ask *packp.UploadPackRequest) (*pac
 	return readPackResponse(ask, io.NopCloser(s.output))
 }
 
-// Close first tells a server that waits for a request that none will come, or it logs an error.
+// Close first tells the server that no more requests will come. Otherwise the server would log an error.
 func (s *sshSession) Close() error {
 	_, _ = io.WriteString(s.input, "0000") // it may have finished
 	return s.Conn.Close()
 }
 
-// sshConfig reads its files for each fetch, so that a rotated Secret takes effect. Call done after the handshake.
-func sshConfig(ctx context.Context, server string, options Options) (config *ssh.ClientConfig, done func(), err error) {
+// sshConfig reads the key and the known hosts for each fetch, so that a rotated Secret takes effect.
+// Call done after the handshake.
+func sshConfig(
+	ctx context.Context, server string, options fetch.Options,
+) (config *ssh.ClientConfig, done func(), err error) {
 	hosts, err := knownhosts.NewDB(knownHostsFiles(options)...)
 	if err != nil {
 		return nil, nil, fmt.Errorf("--known-hosts-file: %w", err)
 	}
-	// Without the algorithms, the server may show a key of another type than the known one.
-	config = &ssh.ClientConfig{HostKeyCallback: hosts.HostKeyCallback(), HostKeyAlgorithms: hosts.HostKeyAlgorithms(server)}
+	config = &ssh.ClientConfig{
+		HostKeyCallback: hosts.HostKeyCallback(),
+		// Without this list, the server may present a key of another type than the known key.
+		HostKeyAlgorithms: hosts.HostKeyAlgorithms(server),
+	}
 	if options.SSHKeyFile != "" {
 		key, err := readKey(options.SSHKeyFile)
 		config.Auth = []ssh.AuthMethod{ssh.PublicKeys(key)}
@@ -121,12 +130,13 @@ func sshConfig(ctx context.Context, server string, options Options) (config *ssh
 	return config, closeSocket, nil
 }
 
-func knownHostsFiles(options Options) []string {
+func knownHostsFiles(options fetch.Options) []string {
 	if options.KnownHostsFile != "" {
 		return []string{options.KnownHostsFile}
 	}
-	home, _ := os.UserHomeDir() // with none there is no such file
-	return slices.DeleteFunc([]string{filepath.Join(home, ".ssh", "known_hosts"), "/etc/ssh/ssh_known_hosts"}, func(file string) bool {
+	home, _ := os.UserHomeDir() // without a home directory, the file is simply not found
+	files := []string{filepath.Join(home, ".ssh", "known_hosts"), "/etc/ssh/ssh_known_hosts"}
+	return slices.DeleteFunc(files, func(file string) bool {
 		_, err := os.Stat(file)
 		return err != nil
 	})
@@ -139,7 +149,8 @@ func readKey(file string) (ssh.Signer, error) {
 	}
 	key, err := ssh.ParsePrivateKey([]byte(text))
 	if err != nil {
-		return nil, fmt.Errorf("--ssh-key-file: %s is no private key, or needs a passphrase, which only an ssh-agent can ask for", file)
+		return nil, fmt.Errorf("--ssh-key-file: %s is no private key, "+
+			"or needs a passphrase, which only an ssh-agent can ask for", file)
 	}
 	return key, nil
 }
@@ -147,13 +158,15 @@ func readKey(file string) (ssh.Signer, error) {
 func explainSSH(err error, server string) error {
 	switch {
 	case knownhosts.IsHostUnknown(err):
-		return fmt.Errorf("the SSH host %s is not known: add what ssh-keyscan prints to --known-hosts-file, once you have checked its fingerprint", server)
+		return fmt.Errorf("the SSH host %s is not known: "+
+			"add what ssh-keyscan prints to --known-hosts-file, once you have checked its fingerprint", server)
 	case knownhosts.IsHostKeyChanged(err):
-		return fmt.Errorf("the SSH host %s has another key than the known hosts say: find out why before you change them", server)
+		return fmt.Errorf("the SSH host %s has another key than the known hosts say: "+
+			"find out why before you change them", server)
 	case strings.Contains(err.Error(), "unable to authenticate"):
 		return errors.New("the server has refused the SSH key: give its public half the right to read the repository")
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return fmt.Errorf("the server has not answered within %s", answerTimeout)
+		return fmt.Errorf("the server has not answered within %s", fetch.AnswerTimeout)
 	}
 	return err
 }

@@ -1,4 +1,5 @@
-package fetch
+// Package s3 fetches one key of an S3 bucket, or all the keys under a prefix.
+package s3
 
 import (
 	"cmp"
@@ -11,6 +12,8 @@ import (
 	"strings"
 	"time"
 
+	"channeld.io/channeld/internal/source/fetch"
+
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/s3/types"
@@ -22,19 +25,25 @@ import (
 
 const (
 	keysAtOnce = 32
-	// prefixAttempts is how often a prefix that changes meanwhile is read in one fetch.
+	// prefixAttempts is how many times one fetch reads a prefix that keeps changing.
 	prefixAttempts = 3
 )
 
 var errUploading = errors.New("it keeps changing while it is read: is an upload under way?")
 
-// s3Fetcher gets one key of a bucket, or all under a prefix.
-type s3Fetcher struct{ buckets *buckets }
+// Fetcher fetches from any bucket, with the credentials that the AWS SDK finds.
+type Fetcher struct{ buckets buckets }
 
-func (f s3Fetcher) Fetch(ctx context.Context, request Request) (snapshot *Snapshot, err error) {
+// New returns a Fetcher for s3:// addresses.
+func New(options fetch.Options) *Fetcher {
+	return &Fetcher{buckets{options: options, clients: map[string]*s3.Client{}}}
+}
+
+// Fetch implements fetch.Fetcher.
+func (f *Fetcher) Fetch(ctx context.Context, request fetch.Request) (snapshot *fetch.Snapshot, err error) {
 	err = f.buckets.with(ctx, request.URL.Host, func(client *s3.Client) error {
 		b := bucket{client, request.URL.Host}
-		key, known := strings.TrimPrefix(request.URL.Path, "/"), cmp.Or(request.Known, &Snapshot{})
+		key, known := strings.TrimPrefix(request.URL.Path, "/"), cmp.Or(request.Known, &fetch.Snapshot{})
 		if request.IsTree() {
 			snapshot, err = b.prefix(ctx, key, known)
 		} else {
@@ -50,23 +59,23 @@ type bucket struct {
 	name   string
 }
 
-func (b bucket) key(ctx context.Context, key string, known *Snapshot) (*Snapshot, error) {
+func (b bucket) key(ctx context.Context, key string, known *fetch.Snapshot) (*fetch.Snapshot, error) {
 	input := &s3.GetObjectInput{Bucket: &b.name, Key: &key}
-	if known.etag != "" {
-		input.IfNoneMatch = &known.etag
+	if known.ETag != "" {
+		input.IfNoneMatch = &known.ETag
 	}
 	data, etag, err := b.get(ctx, input)
 	if statusOf(err) == http.StatusNotModified {
 		return known, nil
 	}
-	// SeaweedFS answers for a folder as for an empty file.
+	// SeaweedFS gives the same answer for a folder as for an empty file.
 	if err == nil && len(data) == 0 {
 		if _, err := b.list(ctx, key+"/"); err == nil {
 			return nil, &types.NoSuchKey{}
 		}
 	}
-	snapshot := fileSnapshot(data)
-	snapshot.etag = etag
+	snapshot := fetch.FileSnapshot(data)
+	snapshot.ETag = etag
 	return snapshot, err
 }
 
@@ -80,17 +89,18 @@ func (b bucket) get(ctx context.Context, input *s3.GetObjectInput) (data []byte,
 	return data, aws.ToString(output.ETag), err
 }
 
-// listing is the files under a prefix, by their names within it.
+// listing holds the files under a prefix, by their names relative to the prefix.
 type listing struct {
 	objects  map[string]types.Object
 	etags    map[string]string
 	uploaded time.Time
 }
 
-// prefix lists, reads each file by its ETag, and lists again, since a bucket has no revisions.
-func (b bucket) prefix(ctx context.Context, prefix string, known *Snapshot) (*Snapshot, error) {
+// prefix returns all the files under a prefix as they were at one moment. A bucket has no revisions, so prefix
+// lists the files, reads each by its ETag, and then checks that a second list is the same.
+func (b bucket) prefix(ctx context.Context, prefix string, known *fetch.Snapshot) (*fetch.Snapshot, error) {
 	before, err := b.list(ctx, prefix)
-	if err != nil || maps.Equal(before.etags, known.etags) {
+	if err != nil || maps.Equal(before.etags, known.ETags) {
 		return known, err
 	}
 	for range prefixAttempts {
@@ -110,14 +120,15 @@ func (b bucket) prefix(ctx context.Context, prefix string, known *Snapshot) (*Sn
 
 func (b bucket) list(ctx context.Context, prefix string) (listing, error) {
 	l, size := listing{objects: map[string]types.Object{}, etags: map[string]string{}}, int64(0)
-	for pages := s3.NewListObjectsV2Paginator(b.client, &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix}); pages.HasMorePages(); {
+	input := &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &prefix}
+	for pages := s3.NewListObjectsV2Paginator(b.client, input); pages.HasMorePages(); {
 		page, err := pages.NextPage(ctx)
 		if err != nil {
 			return l, err
 		}
 		for _, object := range page.Contents {
 			name := strings.TrimPrefix(aws.ToString(object.Key), prefix)
-			// A console makes such a key to show an empty folder.
+			// A web console creates such a key to show an empty folder.
 			if name == "" || strings.HasSuffix(name, "/") {
 				continue
 			}
@@ -144,8 +155,8 @@ func (b bucket) list(ctx context.Context, prefix string) (listing, error) {
 
 func isTooLarge(object types.Object) bool { return aws.ToInt64(object.Size) > manifest.MaxFileSize }
 
-// read downloads only the files that are not as they were known.
-func (b bucket) read(ctx context.Context, l listing, known *Snapshot) (*Snapshot, error) {
+// read downloads only the files whose ETag differs from the known snapshot.
+func (b bucket) read(ctx context.Context, l listing, known *fetch.Snapshot) (*fetch.Snapshot, error) {
 	kept := map[string]filetree.Entry{}
 	if known.Tree != nil {
 		for _, entry := range known.Tree.Entries() {
@@ -156,7 +167,7 @@ func (b bucket) read(ctx context.Context, l listing, known *Snapshot) (*Snapshot
 	entries, errs := parallel.Try(names, keysAtOnce, func(name string) (filetree.Entry, error) {
 		object := l.objects[name]
 		switch {
-		case known.etags[name] == l.etags[name]:
+		case known.ETags[name] == l.etags[name]:
 			return kept[name], nil
 		case isTooLarge(object):
 			return filetree.Entry{Name: name, Fault: filetree.ErrFileTooLarge.Error()}, nil
@@ -167,7 +178,7 @@ func (b bucket) read(ctx context.Context, l listing, known *Snapshot) (*Snapshot
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err
 	}
-	snapshot, err := treeSnapshot(entries, manifest.Hash(fmt.Sprint(l.etags)))
-	snapshot.etags, snapshot.Uploaded = l.etags, l.uploaded
+	snapshot, err := fetch.TreeSnapshot(entries, manifest.Hash(fmt.Sprint(l.etags)))
+	snapshot.ETags, snapshot.Uploaded = l.etags, l.uploaded
 	return snapshot, err
 }

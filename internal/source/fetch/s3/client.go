@@ -1,4 +1,4 @@
-package fetch
+package s3
 
 import (
 	"cmp"
@@ -8,6 +8,8 @@ import (
 	"os"
 	"sync"
 
+	"channeld.io/channeld/internal/source/fetch"
+
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/config"
@@ -16,19 +18,20 @@ import (
 	"github.com/aws/smithy-go/logging"
 )
 
-// defaultRegion is where a bucket is looked for first. S3 then tells its real one.
+// defaultRegion is the first region to ask for a bucket. If the bucket is elsewhere, S3 answers with its region.
 const defaultRegion = "us-east-1"
 
-// buckets makes the client of each bucket, on first use.
+// buckets creates the client for each bucket on first use.
 type buckets struct {
-	web *web
+	options fetch.Options
 
 	mu      sync.Mutex
 	config  *aws.Config
 	clients map[string]*s3.Client
 }
 
-// with calls work, again if the bucket turns out to be in another region, and words its error.
+// with calls work with the client of a bucket, and calls it again if the bucket turns out to be in another region.
+// It returns an error that is safe to show.
 func (b *buckets) with(ctx context.Context, bucket string, work func(*s3.Client) error) error {
 	client, err := b.client(ctx, bucket, "")
 	if err != nil {
@@ -37,11 +40,12 @@ func (b *buckets) with(ctx context.Context, bucket string, work func(*s3.Client)
 	err = work(client)
 	if reply, ok := errors.AsType[*awshttp.ResponseError](err); ok && reply.Response.Response != nil {
 		if region := reply.Response.Header.Get("X-Amz-Bucket-Region"); region != "" && region != client.Options().Region {
-			client, _ = b.client(ctx, bucket, region) // only the first can fail
+			// Only the first call of client can fail.
+			client, _ = b.client(ctx, bucket, region)
 			err = work(client)
 		}
 	}
-	return explainS3(err)
+	return explain(err)
 }
 
 func (b *buckets) client(ctx context.Context, bucket, region string) (*s3.Client, error) {
@@ -57,10 +61,10 @@ func (b *buckets) client(ctx context.Context, bucket, region string) (*s3.Client
 		}
 		b.config = &loaded
 	}
-	// The SDK's own client would send to any URL, and know nothing of --ca-file.
-	options := b.web.options
+	// The SDK's own HTTP client would allow plain http to any host, and would ignore --ca-file.
+	options := b.options
 	options.CAFile = cmp.Or(options.CAFile, os.Getenv("AWS_CA_BUNDLE"))
-	transport, err := NewDirectClient(options)
+	transport, err := fetch.NewDirectClient(options)
 	if err != nil {
 		return nil, err
 	}
@@ -68,21 +72,22 @@ func (b *buckets) client(ctx context.Context, bucket, region string) (*s3.Client
 	b.clients[bucket] = s3.NewFromConfig(*b.config, func(o *s3.Options) {
 		o.Region = cmp.Or(region, o.Region, defaultRegion)
 		o.HTTPClient = transport
-		// Other servers than Amazon's seldom have a host name for each bucket.
+		// Servers other than Amazon's rarely have a host name for each bucket.
 		o.UsePathStyle = o.BaseEndpoint != nil
 		// The daemon and sync try again by themselves.
 		o.RetryMaxAttempts = 1
-		o.Credentials = namedCredentials{o.Credentials}
+		o.Credentials = safeCredentials{o.Credentials}
 	})
 	return b.clients[bucket], nil
 }
 
-// namedCredentials gives a failure to find any words that can be shown.
-type namedCredentials struct{ aws.CredentialsProvider }
+// safeCredentials replaces the errors of a credentials provider with errors that are safe to show.
+type safeCredentials struct{ aws.CredentialsProvider }
 
-var errNoAWSCredentials = errors.New("there are no AWS credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE, or give the Pod a role")
+var errNoAWSCredentials = errors.New("there are no AWS credentials: " +
+	"set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, AWS_PROFILE, or give the Pod a role")
 
-func (c namedCredentials) Retrieve(ctx context.Context) (aws.Credentials, error) {
+func (c safeCredentials) Retrieve(ctx context.Context) (aws.Credentials, error) {
 	credentials, err := c.CredentialsProvider.Retrieve(ctx)
 	if refused, ok := errors.AsType[smithy.APIError](err); ok {
 		return credentials, fmt.Errorf("AWS has refused to hand out credentials: %s", refused.ErrorCode())
@@ -99,8 +104,9 @@ func statusOf(err error) int {
 	return 0
 }
 
-// explainS3 keeps only the code of a refusal. Its text has a request's number, and may have the key's.
-func explainS3(err error) error {
+// explain keeps only the code of a refusal. The full text has a request ID, which differs each time, and may have
+// the ID of the access key.
+func explain(err error) error {
 	refused, isRefusal := errors.AsType[smithy.APIError](err)
 	switch {
 	case errors.Is(err, errNoAWSCredentials):
@@ -110,5 +116,5 @@ func explainS3(err error) error {
 	case refused.ErrorCode() == "NoSuchKey":
 		return errors.New("the bucket has no such key: a prefix ends in /")
 	}
-	return fmt.Errorf("%w (%.64s)", refusal(statusOf(err)), refused.ErrorCode())
+	return fmt.Errorf("%w (%.64s)", fetch.Refusal(statusOf(err)), refused.ErrorCode())
 }

@@ -15,20 +15,22 @@ import (
 
 const maxRedirects = 10
 
-// web is the HTTP transport that all schemes share, with the rules on what may be sent where.
-type web struct {
-	transport http.RoundTripper
-	// source is nil unless the source is an http(s) URL.
-	source  *url.URL
-	options Options
+// Transport makes the HTTP clients of all schemes. It decides which credentials may be sent to which server.
+type Transport struct {
+	// Source is the URL of the source, if that is an http(s) URL, and otherwise nil.
+	Source  *url.URL
+	Options Options
+
+	connections http.RoundTripper
 }
 
-func newWeb(source *url.URL, options Options) (*web, error) {
+// NewTransport makes no request. source may be nil.
+func NewTransport(source *url.URL, options Options) (*Transport, error) {
 	transport := &http.Transport{
 		Proxy:                 http.ProxyFromEnvironment,
 		ForceAttemptHTTP2:     true,
-		TLSHandshakeTimeout:   answerTimeout,
-		ResponseHeaderTimeout: answerTimeout,
+		TLSHandshakeTimeout:   AnswerTimeout,
+		ResponseHeaderTimeout: AnswerTimeout,
 		IdleConnTimeout:       fetchTimeout,
 		MaxIdleConnsPerHost:   16,
 	}
@@ -39,7 +41,7 @@ func newWeb(source *url.URL, options Options) (*web, error) {
 		}
 		transport.TLSClientConfig = &tls.Config{RootCAs: pool, MinVersion: tls.VersionTLS12}
 	}
-	return &web{transport, source, options}, nil
+	return &Transport{Source: source, Options: options, connections: transport}, nil
 }
 
 func certPool(file string) (*x509.CertPool, error) {
@@ -59,43 +61,48 @@ type roundTripper func(*http.Request) (*http.Response, error)
 
 func (f roundTripper) RoundTrip(request *http.Request) (*http.Response, error) { return f(request) }
 
-// client returns one that shows every request, redirected ones too, to authorize.
-// Credentials are added hop by hop, because net/http would forward a header to
-// subdomains and other ports.
-func (w *web) client(authorize func(*http.Request) error) *http.Client {
-	return &http.Client{CheckRedirect: checkRedirect, Transport: roundTripper(func(request *http.Request) (*http.Response, error) {
-		if err := Permitted(request.URL, w.options.AllowHTTP); err != nil {
+// Authorizer adds credentials to a request.
+type Authorizer func(*http.Request) error
+
+// Client returns a client that passes every request to authorize, also after a redirect. Credentials are added
+// for each hop, because net/http would forward a header to subdomains and to other ports.
+func (t *Transport) Client(authorize Authorizer) *http.Client {
+	send := func(request *http.Request) (*http.Response, error) {
+		if err := Permitted(request.URL, t.Options.AllowHTTP); err != nil {
 			return nil, err
 		}
 		request = request.Clone(request.Context())
-		request.Header.Del("Referer") // it would carry the query of the URL before
+		// The Referer would carry the query of the previous URL.
+		request.Header.Del("Referer")
 		if request.Header.Get("User-Agent") == "" {
 			request.Header.Set("User-Agent", "channeld")
 		}
 		if err := authorize(request); err != nil {
 			return nil, err
 		}
-		return w.transport.RoundTrip(request)
-	})}
+		return t.connections.RoundTrip(request)
+	}
+	return &http.Client{CheckRedirect: checkRedirect, Transport: roundTripper(send)}
 }
 
-// selfAuthorized is for a library that signs its own requests.
-func selfAuthorized(*http.Request) error { return nil }
+// SelfAuthorized is the Authorizer for a library that adds its own credentials.
+func SelfAuthorized(*http.Request) error { return nil }
 
-// credentials returns what gives the server of a URL that URL's user and password, and
-// the source's server the source's. withToken puts the source's token on a request.
-func (w *web) credentials(target *url.URL, withToken func(*http.Request, string)) func(*http.Request) error {
+// Credentials returns an Authorizer for a fetch of target. The server of target gets the user and password in
+// that URL, and the server of the source gets the source's credentials. No other server gets any.
+// withToken puts the token from Options.TokenFile on a request.
+func (t *Transport) Credentials(target *url.URL, withToken func(*http.Request, string)) Authorizer {
 	return func(request *http.Request) error {
-		if w.options.TokenFile != "" && sameServer(request.URL, w.source) {
-			token, err := manifest.ReadText(w.options.TokenFile)
+		if t.Options.TokenFile != "" && SameServer(request.URL, t.Source) {
+			token, err := manifest.ReadText(t.Options.TokenFile)
 			if err != nil {
 				return fmt.Errorf("--token-file: %w", err)
 			}
 			withToken(request, token)
 			return nil
 		}
-		for _, holder := range []*url.URL{target, w.source} {
-			if sameServer(request.URL, holder) && holder.User != nil {
+		for _, holder := range []*url.URL{target, t.Source} {
+			if SameServer(request.URL, holder) && holder.User != nil {
 				password, _ := holder.User.Password()
 				request.SetBasicAuth(holder.User.Username(), password)
 				break
@@ -105,25 +112,26 @@ func (w *web) credentials(target *url.URL, withToken func(*http.Request, string)
 	}
 }
 
-func sameServer(a, b *url.URL) bool {
+// SameServer reports whether two URLs have the same scheme, host and port. b may be nil.
+func SameServer(a, b *url.URL) bool {
 	return b != nil && a.Scheme == b.Scheme && strings.EqualFold(a.Host, b.Host)
 }
 
 // ErrPlainHTTP is the error of Permitted.
 var ErrPlainHTTP = errors.New("anyone on the way can change what plain http delivers: use https, or --allow-http")
 
-// NewDirectClient returns one that keeps to the options, adds no credentials and follows no redirect.
+// NewDirectClient returns a client that obeys the options, adds no credentials and follows no redirect.
 func NewDirectClient(options Options) (*http.Client, error) {
-	w, err := newWeb(nil, options)
+	transport, err := NewTransport(nil, options)
 	if err != nil {
 		return nil, err
 	}
-	client := w.client(selfAuthorized)
+	client := transport.Client(SelfAuthorized)
 	client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return client, nil
 }
 
-// Permitted refuses a URL that anybody on the way could answer for.
+// Permitted returns ErrPlainHTTP for a plain http URL of another machine, unless allowHTTP is set.
 func Permitted(location *url.URL, allowHTTP bool) error {
 	if location.Scheme == "http" && !allowHTTP && !address.IsLoopback(location.Hostname()) {
 		return ErrPlainHTTP
@@ -132,7 +140,7 @@ func Permitted(location *url.URL, allowHTTP bool) error {
 }
 
 func checkRedirect(next *http.Request, via []*http.Request) error {
-	if !sameServer(next.URL, via[0].URL) {
+	if !SameServer(next.URL, via[0].URL) {
 		next.Header.Del("Authorization")
 		next.Header.Del("X-Amz-Security-Token")
 	}
@@ -143,20 +151,4 @@ func checkRedirect(next *http.Request, via []*http.Request) error {
 		return fmt.Errorf("more than %d redirects", maxRedirects)
 	}
 	return nil
-}
-
-// refusal is the status of a reply. Its body is never shown, since it may repeat the request.
-type refusal int
-
-func (r refusal) Error() string {
-	return fmt.Sprintf("the server answered %d %s", int(r), http.StatusText(int(r)))
-}
-
-// advised adds to a refusal that may be for lack of credentials where those come from.
-func advised(err error, advice string) error {
-	status, _ := errors.AsType[refusal](err)
-	if status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusNotFound {
-		return fmt.Errorf("%w: %s", status, advice)
-	}
-	return err
 }

@@ -1,4 +1,6 @@
-package fetch
+// Package git fetches the files of one commit, over HTTP, over SSH, or from a repository on this machine. It runs
+// no git program and keeps no repository on disk.
+package git
 
 import (
 	"cmp"
@@ -9,54 +11,56 @@ import (
 	"regexp"
 	"strings"
 
+	"channeld.io/channeld/internal/source/fetch"
+
 	"github.com/go-git/go-git/v5/plumbing"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/capability"
 	"github.com/go-git/go-git/v5/plumbing/protocol/packp/sideband"
 
+	"channeld.io/channeld/internal/source/fetch/git/pack"
 	"channeld.io/channeld/internal/source/filetree"
 )
 
-// historyDepth is how many commits of a source are known to be contained in its revision.
+// historyDepth is how many ancestors of a source's commit are recorded.
 const historyDepth = 50
 
-// gitFetcher gets the tree of one commit. It keeps no repository.
-type gitFetcher struct{ web *web }
+// Fetcher fetches git repositories.
+type Fetcher struct{ transport *fetch.Transport }
+
+// New returns a Fetcher for git addresses.
+func New(transport *fetch.Transport) *Fetcher { return &Fetcher{transport} }
 
 // attempt says how much to ask a server for.
 type attempt struct {
 	depth int
-	// incremental leaves out what the known commit has.
+	// incremental asks the server to leave out the objects of the known commit.
 	incremental bool
-	// allRefs asks for every branch and tag, to find a commit in them.
+	// allRefs asks for every branch and tag, in order to find a commit among them.
 	allRefs bool
 }
 
-var (
-	errIncomplete = errors.New("the server has not sent all of the commit")
-	errNoPack     = errors.New("the server has sent nothing for it")
-)
-
-func (f *gitFetcher) Fetch(ctx context.Context, request Request) (*Snapshot, error) {
+// Fetch implements fetch.Fetcher.
+func (f *Fetcher) Fetch(ctx context.Context, request fetch.Request) (*fetch.Snapshot, error) {
 	if request.IsLocal() {
 		return readRepository(request)
 	}
-	a := attempt{depth: 1, incremental: request.Known != nil && request.Known.objects != nil}
+	a := attempt{depth: 1, incremental: request.Known != nil && request.Known.GitObjects != nil}
 	if request.IsSource {
 		a.depth = historyDepth
 	}
 	for {
 		snapshot, err := f.try(ctx, request, a)
 		switch {
-		// The server may count on an older file, which has not been kept.
-		case a.incremental && (errors.Is(err, errIncomplete) || errors.Is(err, errNoPack)):
+		// The server may have left out a file of an older commit, which the snapshot no longer has.
+		case a.incremental && (errors.Is(err, pack.ErrIncomplete) || errors.Is(err, pack.ErrMissing)):
 			a.incremental = false
 		case a.depth > 1 && errors.Is(err, filetree.ErrSourceTooLarge):
 			a.depth = 1
-		// Not every server hands out a commit by its name.
-		case request.Pinned() && !a.allRefs && errors.Is(err, errNoPack):
+		// Not every server lets a client ask for a commit by its hash.
+		case request.Pinned() && !a.allRefs && errors.Is(err, pack.ErrMissing):
 			a = attempt{allRefs: true}
-		case a.allRefs && errors.Is(err, errIncomplete):
+		case a.allRefs && errors.Is(err, pack.ErrIncomplete):
 			return nil, errors.New("no branch or tag of the repository has this commit")
 		default:
 			return snapshot, err
@@ -64,7 +68,7 @@ func (f *gitFetcher) Fetch(ctx context.Context, request Request) (*Snapshot, err
 	}
 }
 
-func (f *gitFetcher) try(ctx context.Context, request Request, a attempt) (*Snapshot, error) {
+func (f *Fetcher) try(ctx context.Context, request fetch.Request, a attempt) (*fetch.Snapshot, error) {
 	connect := f.overHTTP
 	if request.URL.Scheme == "ssh" {
 		connect = f.overSSH
@@ -88,31 +92,31 @@ func (f *gitFetcher) try(ctx context.Context, request Request, a attempt) (*Snap
 	if err != nil {
 		return nil, err
 	}
-	if request.Known != nil && request.Known.advertised == wanted.String() {
+	if request.Known != nil && request.Known.GitRef == wanted.String() {
 		return request.Known, nil
 	}
 
 	ask := packRequest(refs, wanted, request.Known, a)
 	response, err := session.pack(ctx, ask)
 	if err != nil {
-		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("%w: %w", errNoPack, err))
+		return nil, cmp.Or(context.Cause(ctx), fmt.Errorf("%w: %w", pack.ErrMissing, err))
 	}
 	defer response.Close()
-	var pack io.Reader = response
+	var packed io.Reader = response
 	if ask.Capabilities.Supports(capability.Sideband64k) {
-		pack = sideband.NewDemuxer(sideband.Sideband64k, response)
+		packed = sideband.NewDemuxer(sideband.Sideband64k, response)
 	}
-	objects, err := readPack(pack)
+	objects, err := pack.Read(packed)
 	if err != nil {
 		return nil, err
 	}
-	return checkOut(wanted, request.Known, objects.find)
+	return checkOut(wanted, request.Known, objects.Find)
 }
 
 var abbreviated = regexp.MustCompile(`^[0-9a-f]{7,39}$`)
 
 // resolveRef returns what a request's ref points to. As with git, a tag comes before a branch.
-func resolveRef(request Request, find func(name string) (plumbing.Hash, bool)) (plumbing.Hash, error) {
+func resolveRef(request fetch.Request, find func(name string) (plumbing.Hash, bool)) (plumbing.Hash, error) {
 	ref := cmp.Or(request.Ref, "HEAD")
 	if request.Pinned() {
 		return plumbing.NewHash(ref), nil
@@ -131,14 +135,16 @@ func resolveRef(request Request, find func(name string) (plumbing.Hash, bool)) (
 	return plumbing.ZeroHash, errors.New("the repository has no such branch or tag")
 }
 
-func packRequest(refs *packp.AdvRefs, wanted plumbing.Hash, known *Snapshot, a attempt) *packp.UploadPackRequest {
+func packRequest(
+	refs *packp.AdvRefs, wanted plumbing.Hash, known *fetch.Snapshot, a attempt,
+) *packp.UploadPackRequest {
 	ask := packp.NewUploadPackRequest()
 	ask.Wants = []plumbing.Hash{wanted}
 	features := []capability.Capability{capability.Sideband64k, capability.OFSDelta, capability.NoProgress}
 	if a.incremental {
 		ask.Haves = []plumbing.Hash{plumbing.NewHash(known.Revision)}
 	} else {
-		// Azure DevOps insists on this. With nothing to acknowledge it changes nothing.
+		// Azure DevOps requires this capability. It has no effect on a request that names no known commit.
 		features = append(features, capability.MultiACKDetailed)
 	}
 	if a.depth > 0 && refs.Capabilities.Supports(capability.Shallow) {
@@ -147,7 +153,7 @@ func packRequest(refs *packp.AdvRefs, wanted plumbing.Hash, known *Snapshot, a a
 	}
 	for _, feature := range features {
 		if refs.Capabilities.Supports(feature) {
-			_ = ask.Capabilities.Set(feature) // none takes a value
+			_ = ask.Capabilities.Set(feature) // this fails only for a capability that needs a value
 		}
 	}
 	if a.allRefs {

@@ -1,4 +1,4 @@
-package fetch
+package web
 
 import (
 	"archive/tar"
@@ -21,8 +21,8 @@ func readBody(reply *http.Response) ([]byte, error) {
 	if encoding != "gzip" && encoding != "x-gzip" {
 		return body, nil
 	}
-	// Some servers declare a .tar.gz's own compression as its encoding. It stays
-	// packed, so that it has the limits and the checksum of any other archive.
+	// Some servers declare the compression of a .tar.gz file as its Content-Encoding. Such a file stays compressed,
+	// so that it gets the same limits and the same checksum as any other archive.
 	if isZippedTar(body) {
 		return body, nil
 	}

@@ -1,4 +1,4 @@
-package fetch
+package web_test
 
 import (
 	"archive/tar"
@@ -8,6 +8,9 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"channeld.io/channeld/internal/source/fetch"
+	"channeld.io/channeld/internal/source/fetch/fetchtest"
+
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -16,16 +19,16 @@ func gzipped(t *testing.T, data []byte) []byte {
 	var zipped bytes.Buffer
 	writer := gzip.NewWriter(&zipped)
 	_, err := writer.Write(data)
-	must(t, err)
-	must(t, writer.Close())
+	fetchtest.Must(t, err)
+	fetchtest.Must(t, writer.Close())
 	return zipped.Bytes()
 }
 
 func TestAnEncodedReplyYieldsTheFileThatWasPublished(t *testing.T) {
 	var packed bytes.Buffer
 	writer := tar.NewWriter(&packed)
-	must(t, writer.WriteHeader(&tar.Header{Name: "a.yaml"}))
-	must(t, writer.Close())
+	fetchtest.Must(t, writer.WriteHeader(&tar.Header{Name: "a.yaml"}))
+	fetchtest.Must(t, writer.Close())
 	archive := gzipped(t, packed.Bytes())
 	text := []byte("kind: ConfigMap")
 	zippedText := gzipped(t, text)
@@ -51,7 +54,7 @@ func TestAnEncodedReplyYieldsTheFileThatWasPublished(t *testing.T) {
 			}))
 			defer server.Close()
 			var got []byte
-			snapshot, err := newTestClient(t, "", Options{}).fetch(server.URL+"/addons", nil)
+			snapshot, err := fetchtest.NewClient(t, "", fetch.Options{}).Get(server.URL+"/addons", nil)
 			if err == nil {
 				got = snapshot.Data
 			}

@@ -1,4 +1,4 @@
-package fetch
+package git
 
 import (
 	"bytes"
@@ -11,7 +11,7 @@ import (
 	"channeld.io/channeld/internal/source/filetree"
 )
 
-// uploadPack is a conversation with a server's git-upload-pack.
+// uploadPack is a session with a server's git-upload-pack, over HTTP or SSH.
 type uploadPack interface {
 	refs(context.Context) (*packp.AdvRefs, error)
 	pack(context.Context, *packp.UploadPackRequest) (*packp.UploadPackResponse, error)
@@ -34,7 +34,8 @@ func readRefs(from io.Reader) (*packp.AdvRefs, error) {
 	return refs, nil
 }
 
-var errNoRefs = errors.New("the server has not listed the repository's branches: check its path, and the right to read it")
+var errNoRefs = errors.New(
+	"the server has not listed the repository's branches: check its path, and the right to read it")
 
 func encodePackRequest(ask *packp.UploadPackRequest) ([]byte, error) {
 	var body bytes.Buffer
