@@ -91,7 +91,7 @@ func CreateOnlyHash(annotations map[string]string) string {
 	return createOnlyPrefix + annotations[PruneAnnotation]
 }
 
-// CreateOnly reports whether the marks are those of a create-only object.
+// CreateOnly reports whether the marked object is create-only.
 func (m Marks) CreateOnly() bool { return strings.HasPrefix(m.Hash, createOnlyPrefix) }
 
 const hookPrefix = createOnlyPrefix + "hook:"
@@ -100,10 +100,10 @@ const hookPrefix = createOnlyPrefix + "hook:"
 // create-only object: no change to it counts as drift.
 func HookHash(run string) string { return hookPrefix + run }
 
-// IsHook reports whether the marks are those of a chart's hook.
+// IsHook reports whether the marked object is a chart's hook.
 func (m Marks) IsHook() bool { return strings.HasPrefix(m.Hash, hookPrefix) }
 
-// BelongTo reports whether the marks are those of the channel whose record is in a namespace.
+// BelongTo reports whether the marked object belongs to the channel with a name and with its record in a namespace.
 func (m Marks) BelongTo(channel, stateNamespace string) bool {
 	return m.Channel == channel && (m.StateNamespace == "" || m.StateNamespace == stateNamespace)
 }

@@ -23,7 +23,7 @@ type Rule struct {
 	Addon string
 }
 
-// Rules returns the spec's entries as those of an addon.
+// Rules returns a Rule for each entry of the spec, for the addon with a label.
 func (s *PruneSpec) Rules(addon string) []Rule {
 	if s == nil {
 		return nil

@@ -102,7 +102,7 @@ func TestOnlyWhatIsOursIsDeleted(t *testing.T) {
 		},
 		"of the system, though allowed": {id: "Namespace//kube-system", marks: marked, annotations: allow, want: Kept},
 		"another channel's":             {marks: manifest.Marks{Channel: "d"}, want: Kept},
-		"that of a namesake":            {marks: manifest.Marks{Channel: "c", StateNamespace: "there"}, want: Kept},
+		"a namesake channel's":          {marks: manifest.Marks{Channel: "c", StateNamespace: "there"}, want: Kept},
 		"one that Flux was told to ignore": {
 			marks: marked, annotations: annotations{"kustomize.toolkit.fluxcd.io/reconcile": "Disabled"}, want: Kept,
 		},

@@ -31,7 +31,7 @@ func newAttempt(client *cluster.Client, request Request) *attempt {
 // prepare works out what to send. It comes after prepareAdoption, which may add a mark to the object.
 func (a *attempt) prepare() {
 	a.body = newBody(a.Request)
-	a.yields = yieldRules{object: a.Object, changedBundles: a.body.changedBundles}
+	a.yields = yieldRules{object: a.Object, replicas: toController, changedBundles: a.body.changedBundles}
 }
 
 // trial returns a copy of the attempt that makes only dry runs.

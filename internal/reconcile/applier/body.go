@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/internal/reconcile/applier/nulls"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -140,8 +141,7 @@ func (b *body) sendWithoutRefusedNulls(
 // withoutIdentity leaves out the fields that every manifest has.
 func withoutIdentity(object *unstructured.Unstructured) map[string]any {
 	fields := maps.Clone(object.Object)
-	metadata, _ := fields["metadata"].(map[string]any)
-	metadata = maps.Clone(metadata)
+	metadata := maps.Clone(untyped.Map(fields, "metadata"))
 	metadata["labels"] = withoutKeys(metadata["labels"], manifest.MarkLabels...)
 	metadata["annotations"] = withoutKeys(metadata["annotations"], manifest.MarkAnnotations...)
 	fields["metadata"] = withoutKeys(metadata, "name", "namespace")
@@ -149,8 +149,7 @@ func withoutIdentity(object *unstructured.Unstructured) map[string]any {
 }
 
 func withoutKeys(node any, keys ...string) map[string]any {
-	fields, _ := node.(map[string]any)
-	fields = maps.Clone(fields)
+	fields := maps.Clone(untyped.Map(node))
 	for _, key := range keys {
 		delete(fields, key)
 	}

@@ -84,6 +84,6 @@ func (b caBundle) content() []byte {
 // include reports whether a field of an object is one of the bundles.
 func (bundles caBundles) include(object map[string]any, field fieldpath.Path) bool {
 	digests := digestsAlong(object, field)
-	value, _ := valueAt(object, field).(string)
+	value := untyped.Text(valueAt(object, field))
 	return len(digests) == len(field) && slices.Contains(bundles, caBundle{digests[len(digests)-1], value})
 }

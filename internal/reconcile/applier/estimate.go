@@ -63,7 +63,7 @@ func overlay(current, desired any) any {
 			return fields
 		}
 	case []any:
-		items, _ := current.([]any)
+		items := untyped.List(current)
 		for i, item := range desired {
 			name := untyped.Name(item)
 			if at := indexOfName(items, name); name != "" && at >= 0 {

@@ -70,7 +70,7 @@ func align(current, desired any, steps []string, depth int) any {
 		return alignList(items, desired, steps, depth)
 	}
 	have, isMap := current.(map[string]any)
-	want, _ := desired.(map[string]any)
+	want := untyped.Map(desired)
 	name := steps[0]
 	_, mentioned := want[name]
 	switch {
@@ -95,7 +95,7 @@ func align(current, desired any, steps []string, depth int) any {
 }
 
 func alignList(have []any, desired any, steps []string, depth int) any {
-	want, _ := desired.([]any)
+	want := untyped.List(desired)
 	index, err := strconv.Atoi(strings.Trim(steps[0], "[]"))
 	if len(steps) == 1 && want != nil {
 		return want
@@ -103,7 +103,7 @@ func alignList(have []any, desired any, steps []string, depth int) any {
 		return have
 	}
 	// The index refers to the merged list, in which the manifest's items keep their order.
-	wanted, _ := want[index].(map[string]any)
+	wanted := untyped.Map(want[index])
 	for i, item := range have {
 		if untyped.Name(wanted) != "" && untyped.Name(item) == untyped.Name(wanted) {
 			have[i] = align(item, wanted, steps[1:], depth+1)

@@ -62,7 +62,7 @@ func asStored(declared, stored any) any {
 		}
 		return narrowed
 	case []any:
-		items, _ := stored.([]any)
+		items := untyped.List(stored)
 		narrowed := make([]any, len(declared))
 		for i, item := range declared {
 			at := indexOfName(items, untyped.Name(item))
