@@ -13,6 +13,7 @@ import (
 	"slices"
 	"testing"
 
+	"channeld.io/channeld/internal/render/helm/engine"
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
@@ -28,6 +29,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	engine.ServeIfChild() // The check of the promises renders charts.
 	flag.Parse()
 	if err := runTests(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -64,7 +66,7 @@ func runTests(m *testing.M) (err error) {
 	if err != nil {
 		return err
 	}
-	shared, err = testcluster.Start(ctx, testcluster.Options{Controllers: true, Audit: true})
+	shared, err = testcluster.Start(ctx, testcluster.Options{Controllers: true, Audit: true, AuditWrites: true})
 	if err != nil {
 		return err
 	}
@@ -95,7 +97,7 @@ func ownCluster(t *testing.T, options testcluster.Options) *testcluster.Cluster 
 	t.Helper()
 	ownClusters <- struct{}{}
 	t.Cleanup(func() { <-ownClusters })
-	options.Audit = true
+	options.Audit, options.AuditWrites = true, true
 	cluster, err := testcluster.Start(t.Context(), options)
 	must(t, err)
 	t.Cleanup(func() { must(t, cluster.Stop()) })

@@ -76,6 +76,7 @@ func (p *pod) fits(node labels.Set) bool {
 }
 
 func (p *pod) token() string {
+	p.w.auditor.addAccount(p.Namespace, p.Spec.ServiceAccountName)
 	accounts := p.w.admin.Core.ServiceAccounts(p.Namespace)
 	request, err := accounts.CreateToken(p.w.Context(), p.Spec.ServiceAccountName,
 		&authenticationv1.TokenRequest{}, metav1.CreateOptions{})

@@ -45,9 +45,12 @@ func (w *world) start(command *exec.Cmd) *process {
 	must(w, err)
 	defer log.Close()
 	command.Stdout, command.Stderr = log, log
+	noteEnd := w.auditor.noteStart(command, w.dir)
 	must(w, command.Start())
 	go func() {
-		_ = command.Wait() // ProcessState tells how it ended
+		_ = command.Wait()                // ProcessState tells how it ended
+		text, _ := os.ReadFile(p.logFile) // The cleanup reports a log that cannot be read.
+		noteEnd(string(text))
 		close(p.ended)
 	}()
 	w.Cleanup(func() {
@@ -92,6 +95,7 @@ const (
 
 func (p *process) signal(signal syscall.Signal) {
 	p.w.Helper()
+	p.w.auditor.Disturb()
 	must(p.w, p.command.Process.Signal(signal))
 }
 

@@ -40,7 +40,7 @@ func (p *publisher) publish(revision files) {
 	for name, text := range revision {
 		writeFile(p.w, filepath.Join(root, p.current, name), p.w.expand(text))
 	}
-	swap(p.w, p.link, p.current)
+	p.w.auditor.Edit(func() { swap(p.w, p.link, p.current) })
 	if old != "" {
 		must(p.w, os.RemoveAll(filepath.Join(root, old)))
 	}

@@ -33,7 +33,7 @@ func (w *world) encrypt(recipient, file, text string, flags ...string) string {
 	command := exec.Command(sops, slices.Concat(args, flags, []string{"/dev/stdin"})...)
 	command.Stdin = strings.NewReader(w.expand(text))
 	ciphertext := w.execute(command).exits(0).stdout
-	writeFile(w, filepath.Join(w.dir, file), ciphertext)
+	w.auditor.Edit(func() { writeFile(w, filepath.Join(w.dir, file), ciphertext) })
 	return ciphertext
 }
 

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/rest"
 
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/report/status"
@@ -37,6 +38,9 @@ type world struct {
 	cache      string
 	kubeconfig string
 	env        []string
+	// user is the configuration of the world's user, as whom a proxy logs in.
+	user    *rest.Config
+	auditor *auditor
 }
 
 func newWorld(t *testing.T) *world {
@@ -60,8 +64,9 @@ func worldIn(t testing.TB, cluster *testcluster.Cluster) *world {
 	var err error
 	w.admin, err = live.Connect(cluster.Config)
 	must(t, err)
-	_, w.kubeconfig, err = cluster.AddUser(w.name, "system:masters")
+	w.user, w.kubeconfig, err = cluster.AddUser(w.name, "system:masters")
 	must(t, err)
+	w.auditor = audit(w)
 	w.apply("test", namespace("$NS"), namespace("$NS-state"))
 	return w
 }
@@ -71,7 +76,8 @@ func (w *world) expand(text string) string { return strings.ReplaceAll(text, "$N
 // write puts documents in a file of the source, in one step.
 func (w *world) write(file string, documents ...string) {
 	w.Helper()
-	writeFile(w, filepath.Join(w.dir, file), w.expand(strings.Join(documents, "\n---\n")))
+	text := w.expand(strings.Join(documents, "\n---\n"))
+	w.auditor.Edit(func() { writeFile(w, filepath.Join(w.dir, file), text) })
 }
 
 func writeFile(t testing.TB, file, text string) {
@@ -85,7 +91,7 @@ func writeFile(t testing.TB, file, text string) {
 func (w *world) remove(files ...string) {
 	w.Helper()
 	for _, file := range files {
-		must(w, os.RemoveAll(filepath.Join(w.dir, file)))
+		w.auditor.Edit(func() { must(w, os.RemoveAll(filepath.Join(w.dir, file))) })
 	}
 }
 
@@ -115,7 +121,10 @@ type output struct {
 func (w *world) execute(command *exec.Cmd) output {
 	var stdout, stderr bytes.Buffer
 	command.Stdout, command.Stderr = &stdout, &stderr
-	if err := command.Run(); command.ProcessState == nil {
+	ended := w.auditor.noteStart(command, w.dir)
+	err := command.Run()
+	ended(stdout.String())
+	if command.ProcessState == nil {
 		w.Error(err)
 		return output{w: w, code: -1}
 	}
@@ -235,7 +244,7 @@ func (w *world) writesNothing(action func()) {
 // proxied sends the world's commands through a proxy from now on.
 func (w *world) proxied() *testcluster.Proxy {
 	w.Helper()
-	proxy, err := w.cluster.NewProxy()
+	proxy, err := testcluster.NewProxy(w.user, filepath.Join(w.TempDir(), "kubeconfig"), w.auditor.Disturb)
 	must(w, err)
 	w.Cleanup(proxy.Close)
 	w.kubeconfig = proxy.Kubeconfig

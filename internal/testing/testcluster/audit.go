@@ -1,62 +1,108 @@
 package testcluster
 
 import (
+	"bufio"
 	"encoding/json"
 	"errors"
 	"io"
 	"os"
-	"path/filepath"
+	"sync"
 	"time"
 )
 
-// A request is logged as it arrives, so it is in the log before its client has
-// an answer. The control plane's own are left out.
-const auditPolicy = `apiVersion: audit.k8s.io/v1
-kind: Policy
-omitStages: [ResponseStarted, ResponseComplete, Panic]
-rules:
-- {level: None, users: [system:apiserver, controllers, admin]}
-- {level: Metadata}
-`
+// auditLog reads the API server's audit log. It parses each line once, however many tests ask.
+type auditLog struct {
+	file string
 
-// Request is an entry of the audit log.
-type Request struct {
-	Verb string    `json:"verb"`
-	URI  string    `json:"requestURI"`
-	At   time.Time `json:"requestReceivedTimestamp"`
-	User struct {
-		Name string `json:"username"`
-	} `json:"user"`
-	Object struct {
-		Resource string `json:"resource"`
-	} `json:"objectRef"`
+	mu sync.Mutex
+	// parsed is the number of bytes at the start of the file that have been parsed.
+	parsed   int64
+	requests []Request
+	writes   []loggedWrite
 }
 
-// Upkeep reports whether the request is a watch or concerns a Lease.
-func (r Request) Upkeep() bool { return r.Verb == "watch" || r.Object.Resource == "leases" }
+// loggedWrite is a Write and the place of its line in the log. The body stays on disk until a test asks for it.
+type loggedWrite struct {
+	Write
+	offset int64
+	length int
+}
 
-// Writes reports whether the request is one that can change an object.
-func (r Request) Writes() bool { return r.Verb != "get" && r.Verb != "list" && r.Verb != "watch" }
+// catchUp parses the lines that the API server has added. The caller holds mu.
+func (l *auditLog) catchUp(file *os.File) error {
+	if _, err := file.Seek(l.parsed, io.SeekStart); err != nil {
+		return err
+	}
+	for lines := bufio.NewReader(file); ; {
+		line, err := lines.ReadBytes('\n')
+		if errors.Is(err, io.EOF) {
+			return nil // A line that the server is still writing is parsed next time.
+		} else if err != nil {
+			return err
+		}
+		var entry struct {
+			Write
+			Stage string `json:"stage"`
+		}
+		if err := json.Unmarshal(line, &entry); err != nil {
+			return err
+		}
+		if entry.Stage == "RequestReceived" {
+			l.requests = append(l.requests, entry.Request)
+		} else {
+			entry.Body = nil
+			l.writes = append(l.writes, loggedWrite{entry.Write, l.parsed, len(line)})
+		}
+		l.parsed += int64(len(line))
+	}
+}
 
-func (c *Cluster) auditLog() string { return filepath.Join(c.dir, "audit.log") }
-
-// Requests returns what a user has asked of the API server since a time.
-func (c *Cluster) Requests(user string, since time.Time) ([]Request, error) {
-	file, err := os.Open(c.auditLog())
+// read calls use once all complete lines of the log are parsed.
+func (l *auditLog) read(use func(*os.File) error) error {
+	file, err := os.Open(l.file)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer file.Close()
-	var requests []Request
-	for decoder := json.NewDecoder(file); ; {
-		var request Request
-		if err := decoder.Decode(&request); errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			return requests, nil
-		} else if err != nil {
-			return nil, err
-		}
-		if request.User.Name == user && !request.At.Before(since) {
-			requests = append(requests, request)
-		}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if err := l.catchUp(file); err != nil {
+		return err
 	}
+	return use(file)
+}
+
+// Requests returns what a user has asked of the API server since a time. It needs Options.Audit.
+func (c *Cluster) Requests(user string, since time.Time) (requests []Request, err error) {
+	err = c.audit.read(func(*os.File) error {
+		for _, request := range c.audit.requests {
+			if request.User.Name == user && !request.At.Before(since) {
+				requests = append(requests, request)
+			}
+		}
+		return nil
+	})
+	return requests, err
+}
+
+// Writes returns the answered writes since a time that keep selects. It needs Options.AuditWrites.
+func (c *Cluster) Writes(since time.Time, keep func(Request) bool) (writes []Write, err error) {
+	err = c.audit.read(func(file *os.File) error {
+		for _, logged := range c.audit.writes {
+			if logged.At.Before(since) || !keep(logged.Request) {
+				continue
+			}
+			line := make([]byte, logged.length)
+			if _, err := file.ReadAt(line, logged.offset); err != nil {
+				return err
+			}
+			var write Write
+			if err := json.Unmarshal(line, &write); err != nil {
+				return err
+			}
+			writes = append(writes, write)
+		}
+		return nil
+	})
+	return writes, err
 }

@@ -29,6 +29,8 @@ type Options struct {
 	Webhooks bool
 	// Audit keeps a log of requests; see Requests.
 	Audit bool
+	// AuditWrites adds the answers and bodies of writes to that log, which slows the server; see Writes.
+	AuditWrites bool
 	// AdmissionConfig is a file that configures admission plugins.
 	AdmissionConfig string
 }
@@ -40,6 +42,7 @@ type Cluster struct {
 	Kubeconfig string
 
 	dir         string
+	audit       auditLog
 	plane       envtest.ControlPlane
 	controllers *exec.Cmd
 	// signing guards envtest's authority, which is not safe for concurrent use.
@@ -87,16 +90,17 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 		flags.Set("admission-control-config-file", options.AdmissionConfig)
 	}
 	if options.Audit {
+		c.audit.file = filepath.Join(c.dir, "audit.log")
 		policy := filepath.Join(c.dir, "audit-policy.yaml")
-		if err := os.WriteFile(policy, []byte(auditPolicy), 0o600); err != nil {
+		if err := os.WriteFile(policy, []byte(auditPolicy(options)), 0o600); err != nil {
 			return err
 		}
-		flags.Set("audit-policy-file", policy).Set("audit-log-path", c.auditLog()).Set("audit-log-maxsize", "4096")
+		flags.Set("audit-policy-file", policy).Set("audit-log-path", c.audit.file).Set("audit-log-maxsize", "4096")
 	}
 	if err := c.plane.Start(); err != nil {
 		return fmt.Errorf("starting the control plane: %w", err)
 	}
-	c.Config, c.Kubeconfig, err = c.AddUser("admin", "system:masters")
+	c.Config, c.Kubeconfig, err = c.AddUser(AdminUser, "system:masters")
 	if err != nil || !options.Controllers {
 		return err
 	}
@@ -124,7 +128,7 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	_, kubeconfig, err := c.AddUser("controllers", "system:masters")
+	_, kubeconfig, err := c.AddUser(ControllersUser, "system:masters")
 	if err != nil {
 		return err
 	}

@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"sync/atomic"
 
 	"k8s.io/client-go/rest"
@@ -19,39 +18,52 @@ import (
 // Interceptor handles a request on its way to the API server, which is next.
 type Interceptor func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
-// Proxy stands between a client and the API server, where it acts as the administrator.
+// Proxy stands between a client and the API server, where it logs in as a user of its own.
 type Proxy struct {
 	*httptest.Server
 	Kubeconfig string
 
 	interceptor atomic.Pointer[Interceptor]
+	disturbed   func()
 }
 
-// NewProxy starts a proxy that passes everything on until it is told otherwise.
-func (c *Cluster) NewProxy() (*Proxy, error) {
-	target, err := url.Parse(c.Config.Host)
+// NewProxy starts a proxy that passes everything on as a user, until it is told otherwise.
+// The proxy calls disturbed when a request or its answer is lost, and when the interceptor is replaced.
+func NewProxy(user *rest.Config, kubeconfig string, disturbed func()) (*Proxy, error) {
+	target, err := url.Parse(user.Host)
 	if err != nil {
 		return nil, err
 	}
 	next := httputil.NewSingleHostReverseProxy(target)
 	next.FlushInterval, next.ErrorLog = -1, log.New(io.Discard, "", 0)
-	next.Transport, err = rest.TransportFor(c.Config)
+	next.Transport, err = rest.TransportFor(user)
 	if err != nil {
 		return nil, err
 	}
-	p := &Proxy{}
+	p := &Proxy{Kubeconfig: kubeconfig, disturbed: disturbed}
 	p.Intercept(nil)
-	p.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*p.interceptor.Load())(w, r, next) }))
+	p.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		p.serve(w, r, next)
+	}))
 	p.EnableHTTP2, p.Config.ErrorLog = true, next.ErrorLog
 	p.StartTLS()
-	file, err := os.CreateTemp(c.dir, "proxy-*.kubeconfig")
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	p.Kubeconfig = file.Name()
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: p.Certificate().Raw})
 	return p, WriteKubeconfig(p.Kubeconfig, p.URL, authority, &api.AuthInfo{})
+}
+
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request, next http.Handler) {
+	forwarded, returned := false, false
+	defer func() {
+		// A watch that its client ends also leaves the handler by a panic, which is no disturbance.
+		if !forwarded || !returned && !r.URL.Query().Has("watch") {
+			p.disturbed()
+		}
+	}()
+	(*p.interceptor.Load())(w, r, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		forwarded = true
+		next.ServeHTTP(w, r)
+	}))
+	returned = true
 }
 
 // Intercept replaces the interceptor; nil passes everything on.
@@ -60,6 +72,7 @@ func (p *Proxy) Intercept(interceptor Interceptor) {
 		interceptor = func(w http.ResponseWriter, r *http.Request, next http.Handler) { next.ServeHTTP(w, r) }
 	}
 	p.interceptor.Store(&interceptor)
+	p.disturbed()
 }
 
 // Close also ends the watches that are open.
