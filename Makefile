@@ -42,10 +42,13 @@ long-tests: control-plane
 lint: $(LINTER)
 	$(LINTER) run ./...
 	go vet ./...
-	for module in tools/flux tools/image; do (cd $$module && ../../$(LINTER) run --config ../../.golangci.yml ./... && go vet ./...) || exit 1; done
+	for module in tools/flux tools/image; do \
+		(cd $$module && ../../$(LINTER) run --config ../../.golangci.yml ./... && go vet ./...) || exit 1; \
+	done
 
 $(LINTER):
-	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(patsubst bin/golangci-lint-%,%,$@)
+	GOBIN=$(CURDIR)/bin \
+		go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(patsubst bin/golangci-lint-%,%,$@)
 	mv bin/golangci-lint $@
 
 reference:
@@ -70,12 +73,14 @@ sops: $(SOPS)
 	cp -f $< dist/linux_$(ARCH)/sops
 
 image: dist/linux_$(ARCH)/channeld sops
-	go -C tools/image run . -binary ../../$< -sops ../../dist/linux_$(ARCH)/sops -arch $(ARCH) -tag $(IMAGE) -out ../../dist/image $(if $(PUSH),-push)
+	go -C tools/image run . -binary ../../$< -sops ../../dist/linux_$(ARCH)/sops \
+		-arch $(ARCH) -tag $(IMAGE) -out ../../dist/image $(if $(PUSH),-push)
 
 dist: $(PLATFORMS:%=dist/%/channeld)
 	rm -f dist/*.tar.gz
 	for platform in $(PLATFORMS); do \
-		tar -czf dist/channeld_$(VERSION)_$$platform.tar.gz LICENSE README.md docs deploy examples -C dist/$$platform channeld || exit 1; \
+		tar -czf dist/channeld_$(VERSION)_$$platform.tar.gz \
+			LICENSE README.md docs deploy examples -C dist/$$platform channeld || exit 1; \
 	done
 	cd dist && $(if $(shell command -v sha256sum),sha256sum,shasum -a 256) *.tar.gz >SHA256SUMS
 

@@ -23,10 +23,11 @@ import (
 
 var errNoChannel = errors.New("there is no channel")
 
-// connect finds the cluster as kubectl does, except that with nothing to go by it
-// does not try localhost:8080.
+// connect finds the cluster as kubectl does. Unlike kubectl, it does not try localhost:8080 when no cluster is
+// configured.
 func (a *app) connect(wrappers ...transport.WrapperFunc) (*live.Connection, error) {
-	return a.connectTo(clientcmd.NewNonInteractiveDeferredLoadingClientConfig(a.loadingRules(), &clientcmd.ConfigOverrides{CurrentContext: a.context}), wrappers...)
+	overrides := &clientcmd.ConfigOverrides{CurrentContext: a.context}
+	return a.connectTo(clientcmd.NewNonInteractiveDeferredLoadingClientConfig(a.loadingRules(), overrides), wrappers...)
 }
 
 func (a *app) loadingRules() *clientcmd.ClientConfigLoadingRules {
@@ -35,14 +36,16 @@ func (a *app) loadingRules() *clientcmd.ClientConfigLoadingRules {
 	return rules
 }
 
-func (a *app) connectTo(kubeconfig clientcmd.ClientConfig, wrappers ...transport.WrapperFunc) (*live.Connection, error) {
+func (a *app) connectTo(
+	kubeconfig clientcmd.ClientConfig, wrappers ...transport.WrapperFunc,
+) (*live.Connection, error) {
 	config, err := kubeconfig.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
 		return nil, errors.New("no cluster is configured, and this is not a Pod: set KUBECONFIG, or pass --kubeconfig")
 	} else if err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	if a.as != "" { // not an override, which the in-cluster configuration would ignore
+	if a.as != "" { // The in-cluster configuration would ignore a kubeconfig override.
 		config.Impersonate.UserName = a.as
 	}
 	config.ServerName = cmp.Or(a.tlsServerName, config.ServerName)
@@ -72,7 +75,8 @@ func (a *app) store(ctx context.Context) (*record.Store, error) {
 	case err != nil:
 		return nil, err
 	case len(names) == 0:
-		return nil, fmt.Errorf("%w with a record in namespace %s: none has been synced, or it has another --state-namespace", errNoChannel, a.stateNamespace)
+		return nil, fmt.Errorf("%w with a record in namespace %s: "+
+			"none has been synced, or it has another --state-namespace", errNoChannel, a.stateNamespace)
 	case len(names) > 1:
 		return nil, usage("the cluster has several channels: pass --channel with one of %s", strings.Join(names, ", "))
 	default:
@@ -81,12 +85,17 @@ func (a *app) store(ctx context.Context) (*record.Store, error) {
 	}
 }
 
-// commandFor returns a command line that reaches the same channel as this one did.
+// commandFor returns a command line with the flags that reach the same cluster and channel as the running command.
 func (a *app) commandFor(channel, arguments string) string {
 	line := "channeld " + arguments + " --channel " + channel
-	for _, flag := range [][3]string{{"state-namespace", a.stateNamespace, "kube-system"}, {"kubeconfig", a.kubeconfig}, {"context", a.context}} {
-		if flag[1] != flag[2] {
-			line += " " + printable.Command("--"+flag[0], flag[1])
+	flags := []struct{ name, value, preset string }{
+		{"state-namespace", a.stateNamespace, "kube-system"},
+		{"kubeconfig", a.kubeconfig, ""},
+		{"context", a.context, ""},
+	}
+	for _, flag := range flags {
+		if flag.value != flag.preset {
+			line += " " + printable.Command("--"+flag.name, flag.value)
 		}
 	}
 	return line

@@ -18,8 +18,10 @@ func (a *app) record(ctx context.Context) (*record.Store, *record.State, error) 
 	return store, state, err
 }
 
-// recordOfAddon also returns the label of an addon, which the record must have.
-func (a *app) recordOfAddon(ctx context.Context, name string) (store *record.Store, state *record.State, label string, err error) {
+// recordOfAddon returns the channel's record and the label of an addon. It fails if the record has no such addon.
+func (a *app) recordOfAddon(
+	ctx context.Context, name string,
+) (store *record.Store, state *record.State, label string, err error) {
 	store, state, err = a.record(ctx)
 	if err == nil {
 		label, err = state.Find(name)
@@ -42,12 +44,15 @@ func (a *app) setControl(ctx context.Context, control record.Control, addon, val
 		}
 	}
 	if value == "" && addon == "" && !store.Has(control) {
-		a.out.line("channel %s: nothing has changed, since this was not set for the whole channel: if it was for one addon, name that addon", store.Channel)
+		a.out.line("channel %s: nothing has changed, since this was not set for the whole channel: "+
+			"if it was for one addon, name that addon", store.Channel)
 	}
 	return a.set(ctx, store, state, control, value)
 }
 
-func (a *app) set(ctx context.Context, store *record.Store, state *record.State, control record.Control, value string) error {
+func (a *app) set(
+	ctx context.Context, store *record.Store, state *record.State, control record.Control, value string,
+) error {
 	if err := store.Set(ctx, control, value); err != nil {
 		return err
 	}
@@ -61,7 +66,7 @@ func (a *app) set(ctx context.Context, store *record.Store, state *record.State,
 	return nil
 }
 
-// request leaves a control for the next pass to act on, and says who will run it.
+// request sets a control for the next pass to act on. It tells the user if no daemon is there to run that pass.
 func (a *app) request(ctx context.Context, store *record.Store, control record.Control, value, done string) error {
 	if err := store.Set(ctx, control, value); err != nil {
 		return err

@@ -12,7 +12,7 @@ import (
 	"channeld.io/channeld/pkg/cluster"
 )
 
-func (a *app) finalizersCommand() *cobra.Command {
+func finalizersCommand(a *app) *cobra.Command {
 	const example = `  channeld finalizers remove example.com/cleanup --selector app=web --dry-run
   channeld finalizers remove example.com/cleanup --selector app=web --kinds ConfigMap`
 	var selector string
@@ -31,7 +31,7 @@ namespaces, for when its controller is gone. Other finalizers stay.`,
 			} else if len(kinds) == 0 {
 				return usage("--kinds is empty")
 			}
-			return a.removeFinalizer(ctx, args[0], selector, kinds, dryRun)
+			return removeFinalizer(ctx, a, args[0], selector, kinds, dryRun)
 		}),
 	}
 	flags := remove.Flags()
@@ -42,7 +42,7 @@ namespaces, for when its controller is gone. Other finalizers stay.`,
 	return group("finalizers", "Free objects that wait for a controller that is gone", example, remove)
 }
 
-func (a *app) removeFinalizer(ctx context.Context, name, selector string, kindNames []string, dryRun bool) error {
+func removeFinalizer(ctx context.Context, a *app, name, selector string, kindNames []string, dryRun bool) error {
 	connection, err := a.connect()
 	if err != nil {
 		return err

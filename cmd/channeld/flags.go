@@ -30,7 +30,7 @@ func (p percentage) Set(text string) (err error) {
 	return nil
 }
 
-// duration is a flag that refuses a time shorter than least.
+// duration is a flag that refuses a time shorter than its field least.
 type duration struct {
 	value *time.Duration
 	least time.Duration
@@ -56,7 +56,7 @@ func addTimeout(flags *pflag.FlagSet, value *time.Duration, help string) {
 	addDuration(flags, value, "timeout", 5*time.Minute, time.Millisecond, help)
 }
 
-// format is the flag -o. Its name is empty for the output that people read.
+// format is the flag -o. The name is empty for the default output, which is for people to read.
 type format struct {
 	name  string
 	legal []string
@@ -73,11 +73,12 @@ func (f *format) Set(text string) error {
 	return nil
 }
 
-// addTo allows json and yaml, and any more.
+// addTo adds the flag to a command. The flag takes json, yaml and the formats in more.
 func (f *format) addTo(command *cobra.Command, help string, more ...string) {
 	f.legal = append([]string{"json", "yaml"}, more...)
 	command.Flags().VarP(f, "output", "o", help)
-	cobra.CheckErr(command.RegisterFlagCompletionFunc("output", cobra.FixedCompletions(f.legal, cobra.ShellCompDirectiveNoFileComp)))
+	complete := cobra.FixedCompletions(f.legal, cobra.ShellCompDirectiveNoFileComp)
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("output", complete))
 }
 
 func encode[T any](f format, value T) ([]byte, error) {

@@ -34,7 +34,8 @@ func (f *fleetFlags) addTo(command *cobra.Command) {
 	flags := command.Flags()
 	flags.BoolVar(&f.all, "all-contexts", false, "show every context of the kubeconfig")
 	flags.StringSliceVar(&f.contexts, "contexts", nil, "show the contexts with these `names`, such as staging,prod")
-	addDuration(flags, &f.timeout, "request-timeout", 2500*time.Millisecond, time.Millisecond, "how long each of several clusters has to answer")
+	addDuration(flags, &f.timeout, "request-timeout", 2500*time.Millisecond, time.Millisecond,
+		"how long each of several clusters has to answer")
 	command.MarkFlagsMutuallyExclusive("all-contexts", "contexts")
 }
 
@@ -42,7 +43,8 @@ func (f *fleetFlags) given(command *cobra.Command) bool {
 	return f.all || command.Flags().Changed("contexts")
 }
 
-// clusters returns the chosen contexts, or else the one that kubectl would use.
+// clusters returns the contexts that the flags choose. If several is false, it returns the context that kubectl
+// would use.
 func (a *app) clusters(f fleetFlags, several bool) ([]fleet.Cluster, fleet.Query, error) {
 	query := fleet.Query{Channel: a.channel, StateNamespace: a.stateNamespace, Timeout: f.timeout}
 	kubeconfig, err := a.loadingRules().Load()
@@ -70,7 +72,8 @@ func (a *app) clusters(f fleetFlags, several bool) ([]fleet.Cluster, fleet.Query
 			return nil, query, usage("the kubeconfig has no context %q%s", name, suggest.Near(name, known))
 		}
 		connect := sync.OnceValues(func() (*live.Connection, error) {
-			return a.connectTo(clientcmd.NewNonInteractiveClientConfig(*kubeconfig, name, &clientcmd.ConfigOverrides{}, a.loadingRules()))
+			overrides := &clientcmd.ConfigOverrides{}
+			return a.connectTo(clientcmd.NewNonInteractiveClientConfig(*kubeconfig, name, overrides, a.loadingRules()))
 		})
 		if slices.Index(names, name) == i {
 			clusters = append(clusters, fleet.Cluster{Context: name, Connect: connect})
@@ -79,8 +82,8 @@ func (a *app) clusters(f fleetFlags, several bool) ([]fleet.Cluster, fleet.Query
 	return clusters, query, nil
 }
 
-// fleetStatus is status for several contexts.
-func (a *app) fleetStatus(ctx context.Context, flags statusFlags) error {
+// showFleetStatus is the status command for several contexts.
+func showFleetStatus(ctx context.Context, a *app, flags statusFlags) error {
 	clusters, query, err := a.clusters(flags.fleet, true)
 	if err != nil {
 		return err
@@ -88,10 +91,13 @@ func (a *app) fleetStatus(ctx context.Context, flags statusFlags) error {
 	var f fleet.Fleet
 	if flags.wait {
 		var ready atomic.Int64
-		f, err = fleet.Wait(ctx, clusters, query, flags.goal, flags.timeout, func() { a.out.progress("waiting", int(ready.Add(1)), len(clusters)) })
+		showProgress := func() { a.out.progress("waiting", int(ready.Add(1)), len(clusters)) }
+		f, err = fleet.Wait(ctx, clusters, query, flags.goal, flags.timeout, showProgress)
 	} else {
 		f = fleet.Read(ctx, clusters, query)
-		unread := slices.DeleteFunc(slices.Clone(f.Rows), func(row fleet.Row) bool { return row.Status != nil || row.Trouble == fleet.Empty })
+		unread := slices.DeleteFunc(slices.Clone(f.Rows), func(row fleet.Row) bool {
+			return row.Status != nil || row.Trouble == fleet.Empty
+		})
 		if len(unread) > 0 {
 			err = fmt.Errorf("%s could not be read", count(len(unread), "cluster"))
 		}
@@ -104,50 +110,51 @@ func (a *app) fleetStatus(ctx context.Context, flags statusFlags) error {
 	if flags.output.name != "" {
 		return errors.Join(err, printEncoded(a.out, flags.output, f))
 	}
-	return errors.Join(err, a.printFleet(f))
+	return errors.Join(err, a.out.fleet(f))
 }
 
-func (a *app) printFleet(f fleet.Fleet) error {
-	a.out.clear()
+func (p *printer) fleet(f fleet.Fleet) error {
+	p.clear()
 	addons := f.Addons()
-	table := tabwriter.NewWriter(a.out, 0, 0, 3, ' ', 0)
-	heading := []string{"CLUSTER", "CHANNEL", a.out.paint(plain, "REVISION")}
+	table := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)
+	heading := []string{"CLUSTER", "CHANNEL", p.paint(plain, "REVISION")}
 	for _, addon := range addons {
-		heading = append(heading, a.out.paint(plain, printable.Line(addon)))
+		heading = append(heading, p.paint(plain, printable.Line(addon)))
 	}
 	fmt.Fprintln(table, strings.Join(heading, "\t"))
 	for _, row := range f.Rows {
-		fmt.Fprintln(table, strings.Join(a.fleetCells(row, addons), "\t"))
+		fmt.Fprintln(table, strings.Join(p.fleetCells(row, addons), "\t"))
 	}
 	err := table.Flush()
 
-	separator := sync.OnceFunc(func() { a.out.line("") })
+	separator := sync.OnceFunc(func() { p.line("") })
 	for _, row := range f.Rows {
 		if row.Message != "" {
 			separator()
-			a.out.line("%s: %s", row.Context, row.Message)
+			p.line("%s: %s", row.Context, row.Message)
 		}
 		for _, problem := range row.Urgent() {
 			separator()
-			a.out.line("%s: %s: %s", row.Context, problem.Type, problem.Message)
+			p.line("%s: %s: %s", row.Context, problem.Type, problem.Message)
 		}
 	}
 	return err
 }
 
-// fleetCells paints every cell after the second, so that the escapes widen a column alike.
-func (a *app) fleetCells(row fleet.Row, addons []string) []string {
+// fleetCells returns the cells of one row. It colours every cell after the second, because the table counts the
+// colour escapes as width, so all cells of a column need them.
+func (p *printer) fleetCells(row fleet.Row, addons []string) []string {
 	s := cmp.Or(row.Status, &status.Status{Channel: "-"})
-	revision := a.out.paint(plain, fmt.Sprintf("%.12s", printable.Line(cmp.Or(s.Revision, "-"))))
+	revision := p.paint(plain, fmt.Sprintf("%.12s", printable.Line(cmp.Or(s.Revision, "-"))))
 	switch {
 	case row.Status == nil:
-		revision = a.out.paint(red, string(row.Trouble))
+		revision = p.paint(red, string(row.Trouble))
 	case row.Behind != "":
-		revision = a.out.paint(yellow, fmt.Sprintf("%.12s (behind)", printable.Line(s.Revision)))
+		revision = p.paint(yellow, fmt.Sprintf("%.12s (behind)", printable.Line(s.Revision)))
 	}
 	cells := []string{printable.Line(row.Context), printable.Line(s.Channel), revision}
 	for _, name := range addons {
-		cells = append(cells, a.out.phase(cmp.Or(s.Addon(name), &status.Addon{State: "-"}).State))
+		cells = append(cells, p.phase(cmp.Or(s.Addon(name), &status.Addon{State: "-"}).State))
 	}
 	return cells
 }

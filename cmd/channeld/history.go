@@ -8,12 +8,13 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"channeld.io/channeld/internal/base/phrase"
 	"channeld.io/channeld/internal/base/printable"
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/internal/report/status"
 )
 
-func (a *app) historyCommand() *cobra.Command {
+func historyCommand(a *app) *cobra.Command {
 	var output format
 	command := &cobra.Command{
 		Use:   "history [ADDON]",
@@ -39,31 +40,32 @@ func (a *app) historyCommand() *cobra.Command {
 			if output.name != "" {
 				return printEncoded(a.out, output, history)
 			}
-			return a.printHistory(history)
+			return a.out.history(history)
 		}),
 	}
 	output.addTo(command, "print the history as json or yaml")
 	return command
 }
 
-func (a *app) printHistory(history []record.Revision) error {
+func (p *printer) history(history []record.Revision) error {
 	if len(history) == 0 {
-		a.out.line("No change has been recorded yet.")
+		p.line("No change has been recorded yet.")
 		return nil
 	}
-	table := tabwriter.NewWriter(a.out, 0, 0, 3, ' ', 0)
-	fmt.Fprintf(table, "TIME\tREVISION\tADDON\t%s\tCHANGES\n", a.out.paint(plain, "STATE"))
+	table := tabwriter.NewWriter(p, 0, 0, 3, ' ', 0)
+	fmt.Fprintf(table, "TIME\tREVISION\tADDON\t%s\tCHANGES\n", p.paint(plain, "STATE"))
 	for _, revision := range history {
 		head := fmt.Sprintf("%s\t%.12s", revision.Time.Local().Format(time.DateTime), printable.Line(revision.ID))
 		for _, addon := range revision.Addons {
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", head, printable.Line(addon.Name), a.out.phase(addon.State), printable.Line(addon.Summary()))
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\n",
+				head, printable.Line(addon.Name), p.phase(addon.State), printable.Line(addon.Summary()))
 			head = "\t"
 			if addon.Cause != "" {
-				fmt.Fprintf(table, "\t\t\t%s\t%s\n", a.out.paint(plain, ""), printable.Line(addon.Cause))
+				fmt.Fprintf(table, "\t\t\t%s\t%s\n", p.paint(plain, ""), printable.Line(addon.Cause))
 			}
 		}
 		if revision.Omitted > 0 {
-			fmt.Fprintf(table, "%s\tand %d more\t%s\t\n", head, revision.Omitted, a.out.paint(plain, ""))
+			fmt.Fprintf(table, "%s\t%s\t%s\t\n", head, phrase.AndMore(revision.Omitted), p.paint(plain, ""))
 		}
 	}
 	return table.Flush()

@@ -12,10 +12,10 @@ import (
 	"channeld.io/channeld/internal/base/printable"
 )
 
-// maxVerbosity stays below the levels at which client-go logs bodies, and so Secrets.
+// maxVerbosity is below the levels at which client-go logs request bodies, which may hold Secrets.
 const maxVerbosity = 6
 
-// stderr is the process's own, which os.Stderr may cease to be.
+// stderr is the process's real standard error. captureStderr and muteKustomize replace os.Stderr.
 var stderr = os.Stderr
 
 // complain writes one line to stderr, in the format of the log.
@@ -62,7 +62,7 @@ func captureStderr(log *slog.Logger) error {
 	return nil
 }
 
-// muteKustomize drops the warnings that kustomize prints with no file's name: the
-// channel has a notice for each. Call it after connecting, when a credential plugin
-// has taken the stream that it prompts on.
+// muteKustomize drops the warnings that kustomize prints, because they name no file. The channel has a notice for
+// each of them. Call muteKustomize after connecting: by then a credential plugin has taken the stream that it
+// prompts on.
 func muteKustomize() { os.Stderr = nil }

@@ -14,7 +14,7 @@ import (
 	"channeld.io/channeld/internal/render/helm/engine"
 )
 
-// The exit codes. Those of diff are kubectl diff's.
+// The exit codes. The diff command uses the same codes as kubectl diff.
 const (
 	exitFailed = 1
 	exitUsage  = 2
@@ -24,8 +24,7 @@ const (
 	exitDiffFailed = 2
 )
 
-// exit is the error of a command that has run, with its exit code. Any other
-// error is one of usage.
+// exit is the error of a command that has run, with its exit code. main treats any other error as a usage error.
 type exit struct {
 	code int
 	err  error
@@ -33,7 +32,7 @@ type exit struct {
 
 func (e *exit) Error() string { return fmt.Sprint(e.err) }
 
-// failure gives an error the exit code of a failed command, unless it has one.
+// failure gives an error an exit code, unless the error already has a code.
 func failure(code int, err error) error {
 	if _, coded := errors.AsType[*exit](err); coded || err == nil {
 		return err

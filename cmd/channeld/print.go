@@ -30,7 +30,8 @@ const (
 var actionColours = map[result.Action]colour{
 	result.Created: green, result.Adopted: green, result.Updated: cyan, result.Repaired: cyan, result.Recreated: cyan,
 	result.Released: cyan, result.Deleted: red, result.Failed: red, result.Degraded: red, result.RolledBack: red,
-	result.Held: yellow, result.Waiting: yellow, result.Pending: yellow, result.Terminating: yellow, result.Unready: yellow,
+	result.Held: yellow, result.Waiting: yellow, result.Pending: yellow,
+	result.Terminating: yellow, result.Unready: yellow,
 }
 
 // printer writes results to stdout, and progress to stderr if that is a terminal.
@@ -53,7 +54,7 @@ func newPrinter() *printer {
 
 func (p *printer) flush() {
 	p.clear()
-	_ = p.Flush() // there is nowhere left to tell of it
+	_ = p.Flush() // If the output is closed, the error cannot be shown either.
 }
 
 func (p *printer) paint(c colour, text string) string {
@@ -74,7 +75,7 @@ func printEncoded[T any](p *printer, output format, value T) error {
 	return err
 }
 
-// line prints one line, whatever the arguments hold.
+// line prints exactly one line. It escapes line breaks and control characters in the arguments.
 func (p *printer) line(format string, args ...any) {
 	p.clear()
 	fmt.Fprintln(p, printable.Line(fmt.Sprintf(format, args...)))
@@ -89,7 +90,7 @@ func (p *printer) outcome(action result.Action, text string) {
 	fmt.Fprintln(p, p.paint(actionColours[action], label), printable.Line(text))
 }
 
-// printResult prints every outcome that is worth a line, and then counts them.
+// printResult prints a line for each outcome, and then a summary that counts the outcomes.
 func (a *app) printResult(channel string, r *result.Result) {
 	heading := "channel " + channel
 	if channel == "" {
@@ -133,6 +134,7 @@ func (p *printer) diff(text string) {
 // exitFor returns the error, and so the exit code, for a result.
 func exitFor(r *result.Result) error {
 	failed, waiting, held := r.Count(result.Failed), r.Count(result.Waiting), r.Count(result.Held)
+	isBadContent := func(o result.Outcome) bool { return o.Action == result.Degraded && o.Object.Name == "" }
 	switch {
 	case r.Err != nil:
 		return r.Err
@@ -140,7 +142,7 @@ func exitFor(r *result.Result) error {
 		return fmt.Errorf("%s", count(failed, "failure"))
 	case r.Count(result.RolledBack) > 0:
 		return fmt.Errorf("%s rolled back", count(r.Count(result.RolledBack), "addon"))
-	case slices.ContainsFunc(r.Outcomes, func(o result.Outcome) bool { return o.Action == result.Degraded && o.Object.Name == "" }):
+	case slices.ContainsFunc(r.Outcomes, isBadContent):
 		return errors.New("a bad content has not been rolled back")
 	case result.FailedHooks(r.Outcomes) > 0:
 		return fmt.Errorf("%s failed", count(result.FailedHooks(r.Outcomes), "hook"))

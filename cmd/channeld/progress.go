@@ -11,7 +11,7 @@ import (
 
 const (
 	barWidth = 24
-	// What is over sooner than barDelay needs no bar.
+	// A command that ends within barDelay shows no bar.
 	barDelay  = 300 * time.Millisecond
 	barPeriod = 50 * time.Millisecond
 )
@@ -38,7 +38,8 @@ func (b *progressBar) progress(step string, done, total int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	filled := barWidth * min(done, total) / total
-	b.text = fmt.Sprintf("%s [%s%s] %d/%d", step, strings.Repeat("=", filled), strings.Repeat(" ", barWidth-filled), min(done, total), total)
+	bar := strings.Repeat("=", filled) + strings.Repeat(" ", barWidth-filled)
+	b.text = fmt.Sprintf("%s [%s] %d/%d", step, bar, min(done, total), total)
 	if b.pending == nil {
 		b.pending = time.AfterFunc(max(barPeriod, barDelay-time.Since(b.began)), b.draw)
 	}

@@ -10,14 +10,14 @@ import (
 	"channeld.io/channeld/internal/record"
 )
 
-func (a *app) pruneCommand() *cobra.Command {
+func pruneCommand(a *app) *cobra.Command {
 	return group("prune", "Control what is deleted", "  channeld prune disable dns",
-		a.pruneSwitch("enable", "Let what has left the source be deleted again", ""),
-		a.pruneSwitch("disable", "Hold all pruning, of the channel or one addon, and go on applying", record.Disabled),
-		a.pruneConfigureCommand(), a.pruneApproveCommand())
+		pruneSwitch(a, "enable", "Let what has left the source be deleted again", ""),
+		pruneSwitch(a, "disable", "Hold all pruning, of the channel or one addon, and go on applying", record.Disabled),
+		pruneConfigureCommand(a), pruneApproveCommand(a))
 }
 
-func (a *app) pruneSwitch(verb, short, value string) *cobra.Command {
+func pruneSwitch(a *app, verb, short, value string) *cobra.Command {
 	return &cobra.Command{
 		Use:               verb + " [ADDON]",
 		Short:             short,
@@ -30,7 +30,7 @@ func (a *app) pruneSwitch(verb, short, value string) *cobra.Command {
 	}
 }
 
-func (a *app) pruneConfigureCommand() *cobra.Command {
+func pruneConfigureCommand(a *app) *cobra.Command {
 	var names []string
 	command := &cobra.Command{
 		Use:   "configure --kinds KIND,...",
@@ -55,7 +55,7 @@ func (a *app) pruneConfigureCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) pruneApproveCommand() *cobra.Command {
+func pruneApproveCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "approve HOLD",
 		Short: "Release the deletes that brakes hold",
@@ -71,7 +71,8 @@ for exactly those objects: if the set has changed since, nothing is released.`,
 			case state.Hold == "":
 				return errors.New("no brake holds a delete: nothing is released")
 			case state.Hold != args[0]:
-				return fmt.Errorf("%q is not what is held now, so nothing is released: see %s", args[0], a.commandFor(store.Channel, "status"))
+				statusLine := a.commandFor(store.Channel, "status")
+				return fmt.Errorf("%q is not what is held now, so nothing is released: see %s", args[0], statusLine)
 			}
 			return a.request(ctx, store, record.Approve, args[0], "the held deletes are approved")
 		}),

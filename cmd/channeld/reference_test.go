@@ -44,7 +44,8 @@ func TestTheReferenceIsWhatTheFlagsSay(t *testing.T) {
 		if about == "" {
 			about = command.Short + "."
 		}
-		fmt.Fprintf(&page, "\n## %s\n\n%s\n\n```\n%s\n\nExamples:\n%s\n", command.CommandPath(), strings.TrimSpace(about), command.UseLine(), command.Example)
+		fmt.Fprintf(&page, "\n## %s\n\n%s\n\n```\n%s\n\nExamples:\n%s\n",
+			command.CommandPath(), strings.TrimSpace(about), command.UseLine(), command.Example)
 		if flags, title := command.LocalFlags().FlagUsagesWrapped(110), "Flags"; flags != "" {
 			if !command.HasParent() {
 				title = "Flags of every command"

@@ -9,7 +9,7 @@ import (
 	"channeld.io/channeld/internal/record"
 )
 
-func (a *app) resyncCommand() *cobra.Command {
+func resyncCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:     "resync",
 		Short:   "Have the daemon read and apply everything again, as SIGHUP does",

@@ -9,7 +9,7 @@ import (
 	"channeld.io/channeld/internal/record"
 )
 
-func (a *app) retryCommand() *cobra.Command {
+func retryCommand(a *app) *cobra.Command {
 	var redraw bool
 	command := &cobra.Command{
 		Use:   "retry ADDON",
@@ -32,6 +32,7 @@ A Job that is marked to keep stays. A rollout that has failed needs a fix in the
 			return a.request(ctx, store, record.Retry.For(label), request, "a retry of addon "+args[0]+" is requested")
 		}),
 	}
-	command.Flags().BoolVar(&redraw, "redraw", false, "also draw its charts' certificates again, and all their random values if those have been lost")
+	command.Flags().BoolVar(&redraw, "redraw", false,
+		"also draw its charts' certificates again, and all their random values if those have been lost")
 	return command
 }

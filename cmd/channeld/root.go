@@ -16,13 +16,7 @@ import (
 // version is set by the linker in a release.
 var version string
 
-// ballast is never touched, so it takes no memory. It counts as live, which spares a command
-// that soon ends most of its garbage collections, for ballastSize more garbage between two.
-var ballast []byte //nolint:unused // that is its point
-
-const ballastSize = 16 << 20
-
-// app holds the flags that every command takes.
+// app holds the flags that every command takes, and finds the cluster and the record that those flags name.
 type app struct {
 	channel        string
 	stateNamespace string
@@ -55,19 +49,34 @@ Exit codes: 0 done, 1 failed, 2 usage, 3 applied but deletes are held.`,
 		PersistentPreRunE: a.setUp,
 	}
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.channel, "channel", "", "the channel's `name` (default: the channel file's metadata.name, else the source's base name, else the cluster's only channel)")
-	flags.StringVar(&a.stateNamespace, "state-namespace", metav1.NamespaceSystem, "the `namespace` of the channel's record and Lease")
+	flags.StringVar(&a.channel, "channel", "", "the channel's `name` (default: the channel file's metadata.name, "+
+		"else the source's base name, else the cluster's only channel)")
+	flags.StringVar(&a.stateNamespace, "state-namespace", metav1.NamespaceSystem,
+		"the `namespace` of the channel's record and Lease")
 	flags.StringVarP(&a.namespace, "namespace", "n", metav1.NamespaceDefault, "the `namespace` of objects that name none")
 	flags.StringVar(&a.kubeconfig, "kubeconfig", "", "the kubeconfig `file` (default: as kubectl, else the Pod's account)")
 	flags.StringVar(&a.context, "context", "", "the kubeconfig context to use, by `name`")
-	flags.StringVar(&a.tlsServerName, "tls-server-name", "", "the `name` to expect in the API server's certificate (default: the host that is dialled)")
+	flags.StringVar(&a.tlsServerName, "tls-server-name", "",
+		"the `name` to expect in the API server's certificate (default: the host that is dialled)")
 	flags.StringVar(&a.as, "as", "", "the `user` to impersonate")
 	flags.StringVar(&a.logFormat, "log-format", "text", "the `format` of logs: text or json")
 	flags.IntVarP(&a.verbosity, "verbosity", "v", 0, "how much to log, as a `level` from 0 to 6, which shows each request")
 	root.AddCommand(
-		a.runCommand(), a.syncCommand(), a.diffCommand(), a.validateCommand(), a.statusCommand(),
-		a.resyncCommand(), a.retryCommand(), a.rollbackCommand(), a.historyCommand(), a.uiCommand(), a.suspendCommand(), a.resumeCommand(), a.pruneCommand(),
-		a.uninstallCommand(), a.finalizersCommand(),
+		a.runCommand(),
+		a.syncCommand(),
+		a.diffCommand(),
+		validateCommand(a),
+		statusCommand(a),
+		resyncCommand(a),
+		retryCommand(a),
+		a.rollbackCommand(),
+		historyCommand(a),
+		uiCommand(a),
+		suspendCommand(a),
+		resumeCommand(a),
+		pruneCommand(a),
+		uninstallCommand(a),
+		finalizersCommand(a),
 	)
 	root.InitDefaultHelpFlag()
 	root.InitDefaultVersionFlag()
@@ -88,10 +97,10 @@ func buildVersion() string {
 func (a *app) setUp(command *cobra.Command, _ []string) error {
 	if command.Name() != "run" {
 		hangup.Release()
-		ballast = make([]byte, ballastSize)
 	}
 	if command.Flags().Changed("channel") && !record.ValidName(a.channel) {
-		return fmt.Errorf("--channel %q: use at most 63 lower-case letters, digits, - and ., as in %q", a.channel, record.NameFor(a.channel))
+		return fmt.Errorf("--channel %q: use at most 63 lower-case letters, digits, - and ., as in %q",
+			a.channel, record.NameFor(a.channel))
 	}
 	for flag, namespace := range map[string]string{"--namespace": a.namespace, "--state-namespace": a.stateNamespace} {
 		if len(validation.IsDNS1123Label(namespace)) > 0 {
@@ -101,7 +110,7 @@ func (a *app) setUp(command *cobra.Command, _ []string) error {
 	return startLog(a.logFormat, a.verbosity)
 }
 
-// runE adapts the body of a command, whose errors mean that it has failed.
+// runE adapts the body of a command to cobra. An error from the body gives the exit code of a failed command.
 func (a *app) runE(body func(ctx context.Context, args []string) error) func(*cobra.Command, []string) error {
 	return func(command *cobra.Command, args []string) error {
 		defer a.out.flush()
@@ -109,11 +118,12 @@ func (a *app) runE(body func(ctx context.Context, args []string) error) func(*co
 	}
 }
 
-// group returns a command that only holds others.
+// group returns a command that only holds subcommands.
 func group(use, short, example string, commands ...*cobra.Command) *cobra.Command {
-	command := &cobra.Command{Use: use, Short: short, Example: example, Args: cobra.NoArgs, RunE: func(command *cobra.Command, _ []string) error {
+	command := &cobra.Command{Use: use, Short: short, Example: example, Args: cobra.NoArgs}
+	command.RunE = func(command *cobra.Command, _ []string) error {
 		return fmt.Errorf("%s needs a subcommand", command.Name())
-	}}
+	}
 	command.AddCommand(commands...)
 	return command
 }

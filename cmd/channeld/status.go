@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	k8sduration "k8s.io/apimachinery/pkg/util/duration"
 
+	"channeld.io/channeld/internal/base/phrase"
 	"channeld.io/channeld/internal/base/printable"
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
@@ -27,7 +28,7 @@ type statusFlags struct {
 	fleet   fleetFlags
 }
 
-func (a *app) statusCommand() *cobra.Command {
+func statusCommand(a *app) *cobra.Command {
 	var s statusFlags
 	command := &cobra.Command{
 		Use:   "status [ADDON]",
@@ -52,28 +53,29 @@ func (a *app) statusCommand() *cobra.Command {
 		case s.goal.Good && !s.wait:
 			return usage("--good goes with --wait")
 		case s.fleet.given(command):
-			return a.fleetStatus(ctx, s)
+			return showFleetStatus(ctx, a, s)
 		}
-		return a.status(ctx, s)
+		return showStatus(ctx, a, s)
 	})
 	s.output.addTo(command, "print the status as json or yaml")
 	s.fleet.addTo(command)
 	flags := command.Flags()
 	flags.BoolVar(&s.wait, "wait", false, "return once everything is applied and healthy")
-	flags.StringVar(&s.goal.Revision, "revision", "", "with --wait, the `commit` or revision to wait for, or its beginning")
+	flags.StringVar(&s.goal.Revision, "revision", "",
+		"with --wait, the `commit` or revision to wait for, or its beginning")
 	flags.BoolVar(&s.goal.Good, "good", false, "with --wait, also wait until no addon can be rolled back any more")
 	addTimeout(flags, &s.timeout, "how long --wait waits")
 	return command
 }
 
-func (a *app) status(ctx context.Context, flags statusFlags) error {
+func showStatus(ctx context.Context, a *app, flags statusFlags) error {
 	store, err := a.store(ctx)
 	if err != nil {
 		return err
 	}
 	var current *status.Status
 	if flags.wait {
-		current, err = status.Wait(ctx, store, flags.goal, flags.timeout, a.showReadiness)
+		current, err = status.Wait(ctx, store, flags.goal, flags.timeout, a.out.readiness)
 	} else {
 		current, err = status.Read(ctx, store, flags.goal.Addon)
 	}
@@ -82,9 +84,10 @@ func (a *app) status(ctx context.Context, flags statusFlags) error {
 	}
 	return errors.Join(err, a.printStatus(current, flags.output))
 }
-func (a *app) showReadiness(s *status.Status) {
-	ready := slices.DeleteFunc(slices.Clone(s.Addons), func(addon status.Addon) bool { return addon.State != record.Ready })
-	a.out.progress("waiting", len(ready), len(s.Addons))
+func (p *printer) readiness(s *status.Status) {
+	isUnready := func(addon status.Addon) bool { return addon.State != record.Ready }
+	ready := slices.DeleteFunc(slices.Clone(s.Addons), isUnready)
+	p.progress("waiting", len(ready), len(s.Addons))
 }
 
 var phaseColours = map[record.Phase]colour{
@@ -105,7 +108,7 @@ func (a *app) printStatus(s *status.Status, output format) error {
 	for _, control := range s.Controls {
 		out.line("Control:  %s", control)
 	}
-	// Every cell of a column is painted, so that the escapes widen them alike.
+	// The table counts colour escapes as width, so every cell of a coloured column gets them.
 	table := tabwriter.NewWriter(out, 0, 0, 3, ' ', 0)
 	fmt.Fprintf(table, "\nADDON\tREVISION\t%s\tOBJECTS\tHELD\tAGE\n", out.paint(plain, "STATE"))
 	for _, addon := range s.Addons {
@@ -114,7 +117,8 @@ func (a *app) printStatus(s *status.Status, output format) error {
 			age = k8sduration.HumanDuration(max(0, time.Since(addon.Changed)))
 		}
 		state := out.phase(addon.State)
-		fmt.Fprintf(table, "%s\t%.12s\t%s\t%d\t%d\t%s\n", printable.Line(addon.Name), printable.Line(cmp.Or(addon.Revision, "-")), state, addon.Objects, addon.Held, age)
+		name, revision := printable.Line(addon.Name), printable.Line(cmp.Or(addon.Revision, "-"))
+		fmt.Fprintf(table, "%s\t%.12s\t%s\t%d\t%d\t%s\n", name, revision, state, addon.Objects, addon.Held, age)
 	}
 	err := table.Flush()
 	if len(s.Problems) > 0 {
@@ -129,9 +133,10 @@ func (a *app) printStatus(s *status.Status, output format) error {
 		}
 	}
 	if s.OmittedProblems > 0 {
-		out.line("and %d more, which the record has no room for: see the log, or channeld diff", s.OmittedProblems)
+		out.line("%s, which the record has no room for: see the log, or channeld diff", phrase.AndMore(s.OmittedProblems))
 	}
-	a.printHold(s.Channel, s.Hold, slices.ContainsFunc(s.Problems, func(p status.Problem) bool { return p.Type == result.Failed }))
+	failing := slices.ContainsFunc(s.Problems, func(p status.Problem) bool { return p.Type == result.Failed })
+	a.printHold(s.Channel, s.Hold, failing)
 	return err
 }
 

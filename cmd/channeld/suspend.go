@@ -10,7 +10,7 @@ import (
 	"channeld.io/channeld/internal/record"
 )
 
-func (a *app) suspendCommand() *cobra.Command {
+func suspendCommand(a *app) *cobra.Command {
 	var suspension record.Suspension
 	var length time.Duration
 	command := &cobra.Command{
@@ -39,7 +39,7 @@ func (a *app) suspendCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) resumeCommand() *cobra.Command {
+func resumeCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use:   "resume [ADDON]",
 		Short: "End a suspension of the channel or of one addon",

@@ -93,6 +93,7 @@ func (t *target) connect(a *app, wrappers ...transport.WrapperFunc) (err error) 
 // read is how a command that runs once begins: it reads the source while it asks
 // the cluster what it serves, and then knows the channel's name.
 func (t *target) read(ctx context.Context, a *app, location string) error {
+	collectGarbageRarely()
 	if err := t.connect(a); err != nil {
 		return err
 	}

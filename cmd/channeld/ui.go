@@ -12,7 +12,7 @@ import (
 	"channeld.io/channeld/pkg/address"
 )
 
-func (a *app) uiCommand() *cobra.Command {
+func uiCommand(a *app) *cobra.Command {
 	var flags fleetFlags
 	var listen string
 	command := &cobra.Command{
@@ -48,6 +48,7 @@ It only reads, and installs nothing in any cluster.`,
 		return nil
 	})
 	flags.addTo(command)
-	command.Flags().StringVar(&listen, "listen", "127.0.0.1:0", "the loopback `address` to serve at; port 0 is any that is free")
+	command.Flags().StringVar(&listen, "listen", "127.0.0.1:0",
+		"the loopback `address` to serve at; port 0 is any that is free")
 	return command
 }

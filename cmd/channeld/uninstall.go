@@ -14,7 +14,7 @@ import (
 	"channeld.io/channeld/internal/record"
 )
 
-func (a *app) uninstallCommand() *cobra.Command {
+func uninstallCommand(a *app) *cobra.Command {
 	var removal uninstall.Uninstall
 	var selector string
 	convergence := daemon.NewConvergence()
@@ -41,15 +41,18 @@ and neither a suspension nor disabled pruning stops it. If it is interrupted, ru
 				return err
 			}
 		}
-		return a.uninstall(ctx, &removal, convergence)
+		return uninstallAddons(ctx, a, &removal, convergence)
 	})
 	flags := command.Flags()
 	flags.BoolVar(&removal.All, "all", false, "remove every addon, and then the channel's record")
-	flags.StringVarP(&selector, "selector", "l", "", "remove the addons whose selector in the channel file matches these `labels`")
+	flags.StringVarP(&selector, "selector", "l", "",
+		"remove the addons whose selector in the channel file matches these `labels`")
 	flags.BoolVar(&convergence.Wait, "wait", false, "return only when the objects are really gone")
 	addTimeout(flags, &convergence.Timeout, "how long to wait for objects to go")
-	flags.BoolVar(&removal.KeepObjects, "keep-objects", false, "take channeld's marks off and leave the objects as they are")
-	flags.StringArrayVar(&removal.Finalizers, "remove-finalizer", nil, "strip the finalizer with this `name` from the objects that are deleted")
+	flags.BoolVar(&removal.KeepObjects, "keep-objects", false,
+		"take channeld's marks off and leave the objects as they are")
+	flags.StringArrayVar(&removal.Finalizers, "remove-finalizer", nil,
+		"strip the finalizer with this `name` from the objects that are deleted")
 	flags.BoolVar(&removal.DryRun, "dry-run", false, "say what would happen, and write nothing")
 	command.MarkFlagsMutuallyExclusive("keep-objects", "remove-finalizer")
 	return command
@@ -66,7 +69,7 @@ func parseSelector(text string) (labels.Selector, error) {
 	return selector, nil
 }
 
-func (a *app) uninstall(ctx context.Context, removal *uninstall.Uninstall, convergence *daemon.Convergence) error {
+func uninstallAddons(ctx context.Context, a *app, removal *uninstall.Uninstall, convergence *daemon.Convergence) error {
 	store, err := a.store(ctx)
 	if errors.Is(err, errNoChannel) && removal.All {
 		a.out.line("nothing to do: %v", err)
@@ -100,7 +103,7 @@ func (a *app) uninstall(ctx context.Context, removal *uninstall.Uninstall, conve
 	if err != nil || !removal.All {
 		return err
 	}
-	// The record goes last: while it is there, a second run knows what to finish.
+	// The record is deleted last. If this run is interrupted, the record tells the next run what to finish.
 	if err := store.DeleteLease(ctx); err != nil {
 		return err
 	}

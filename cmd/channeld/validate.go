@@ -17,7 +17,7 @@ import (
 	"channeld.io/channeld/pkg/channel"
 )
 
-func (a *app) validateCommand() *cobra.Command {
+func validateCommand(a *app) *cobra.Command {
 	var options revision.Options
 	var variables variableFlags
 	var output format
@@ -34,19 +34,22 @@ channel file is checked. A chart's lookup finds nothing. Fields are checked by t
 			if err != nil {
 				return err
 			}
-			return a.validate(loaded, output)
+			return validate(a, loaded, output)
 		}),
 	}
 	addSkipSecrets(command.Flags(), &options)
 	addSourceFlags(command.Flags(), &options.Source)
 	variables.addTo(command.Flags())
-	command.Flags().StringVar(&options.KubeVersion, "kube-version", "", "the `version` of Kubernetes for charts and for kubernetesVersion (default: the newest that channeld knows)")
+	command.Flags().StringVar(&options.KubeVersion, "kube-version", "",
+		"the `version` of Kubernetes for charts and for kubernetesVersion (default: the newest that channeld knows)")
 	output.addTo(command, "print the objects as json or yaml, with sensitive values masked")
 	return command
 }
 
 // loadAlone reads a source with no cluster.
-func (a *app) loadAlone(ctx context.Context, location string, options revision.Options, variables *variableFlags) (loaded *revision.Revision, err error) {
+func (a *app) loadAlone(
+	ctx context.Context, location string, options revision.Options, variables *variableFlags,
+) (loaded *revision.Revision, err error) {
 	if _, err := utilversion.ParseGeneric(options.KubeVersion); err != nil && options.KubeVersion != "" {
 		return nil, usage("--kube-version %q: write it as in 1.34.0", options.KubeVersion)
 	}
@@ -59,12 +62,13 @@ func (a *app) loadAlone(ctx context.Context, location string, options revision.O
 	if err != nil {
 		return nil, usage("%w", err)
 	}
+	collectGarbageRarely()
 	muteKustomize()
 	loaded = loader.Load(ctx, source.Poll)
 	return loaded, loaded.Err
 }
 
-func (a *app) validate(loaded *revision.Revision, output format) error {
+func validate(a *app, loaded *revision.Revision, output format) error {
 	c := loaded.Channel
 	for _, notice := range c.Notices {
 		complain("notice", notice)
@@ -84,14 +88,14 @@ func (a *app) validate(loaded *revision.Revision, output format) error {
 	case !declaresAny:
 		return revision.ErrEmpty
 	case output.name != "":
-		return a.printObjects(declarations, output)
+		return a.out.objects(declarations, output)
 	}
 	a.out.line("%s, %s, revision %s", count(len(c.Addons), "addon"), count(len(declarations), "object"), loaded.ID)
 	return nil
 }
 
-// printObjects prints YAML as a stream of documents, and JSON as one List.
-func (a *app) printObjects(declarations []channel.Declaration, output format) error {
+// objects prints YAML as a stream of documents, and JSON as one List.
+func (p *printer) objects(declarations []channel.Declaration, output format) error {
 	type fields = map[string]any
 	objects := parallel.Map(declarations, runtime.GOMAXPROCS(0), func(d channel.Declaration) fields {
 		object := d.Unstructured()
@@ -102,12 +106,13 @@ func (a *app) printObjects(declarations []channel.Declaration, output format) er
 	if output.name == "json" {
 		objects, separator = []fields{{"apiVersion": "v1", "kind": "List", "items": objects}}, ""
 	}
-	texts, errs := parallel.Try(objects, runtime.GOMAXPROCS(0), func(object fields) ([]byte, error) { return encode(output, object) })
+	encodeOne := func(object fields) ([]byte, error) { return encode(output, object) }
+	texts, errs := parallel.Try(objects, runtime.GOMAXPROCS(0), encodeOne)
 	if err := errors.Join(errs...); err != nil {
 		return err
 	}
 	for _, text := range texts {
-		fmt.Fprintf(a.out, "%s%s", separator, text)
+		fmt.Fprintf(p, "%s%s", separator, text)
 	}
 	return nil
 }

@@ -16,18 +16,19 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// variableFlags are --var and --vars-from. They are checked by variables, since a
-// flag's own error would quote the value.
+// variableFlags are --var and --vars-from. The method variables checks them, because an error from the flag parser
+// would quote the value, which may be secret.
 type variableFlags struct {
 	values, from []string
 }
 
 func (v *variableFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&v.values, "var", nil, "substitute ${NAME} in the source, given as `NAME=VALUE`; repeatable")
-	flags.StringArrayVar(&v.from, "vars-from", nil, "read variables from a `place`: a file, configmap/NAMESPACE/NAME or secret/NAMESPACE/NAME; repeatable, and the later wins")
+	flags.StringArrayVar(&v.from, "vars-from", nil, "read variables from a `place`: "+
+		"a file, configmap/NAMESPACE/NAME or secret/NAMESPACE/NAME; repeatable, and the later wins")
 }
 
-// variables returns nil if they are off.
+// variables returns nil if neither flag is given, which turns substitution off.
 func (v *variableFlags) variables() (*spec.Variables, error) {
 	if len(v.values)+len(v.from) == 0 {
 		return nil, nil
@@ -52,7 +53,8 @@ func (v *variableFlags) variables() (*spec.Variables, error) {
 
 func variableSource(place string) (spec.VariableSource, error) {
 	parts := strings.Split(place, "/")
-	kind := map[string]schema.GroupKind{"configmap": manifest.ConfigMap, "secret": manifest.Secret}[strings.ToLower(parts[0])]
+	kinds := map[string]schema.GroupKind{"configmap": manifest.ConfigMap, "secret": manifest.Secret}
+	kind := kinds[strings.ToLower(parts[0])]
 	switch {
 	case place == "":
 		return spec.VariableSource{}, errors.New("name a file, configmap/NAMESPACE/NAME or secret/NAMESPACE/NAME")
@@ -65,7 +67,7 @@ func variableSource(place string) (spec.VariableSource, error) {
 	return spec.VariableSource{Object: manifest.NewID(kind, parts[1], parts[2])}, nil
 }
 
-// origins says where variables come from, with no value.
+// origins returns the flags that the variables come from, without the variables' values.
 func origins(variables *spec.Variables) (flags []string) {
 	if variables == nil {
 		return nil

@@ -12,31 +12,39 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// measureCharts times real charts as one channel, beside helm on each in turn.
+// measureCharts times channeld on real charts as one channel, and helm on the same charts one after the other.
 func measureCharts(ctx context.Context, dir string) {
 	charts, err := corpus.Charts()
 	if err != nil {
 		log.Print("skipping the charts: ", err)
 		return
 	}
-	helm, values := must(testcluster.Helm.Path(ctx)), func(chart string) string { return filepath.Join(dir, filepath.Base(chart)+".yaml") }
+	helm, values := must(testcluster.Helm.Path(ctx)), func(chart string) string {
+		return filepath.Join(dir, filepath.Base(chart)+".yaml")
+	}
 	var entries []string
 	for _, chart := range charts {
 		write(values(chart), corpus.RequiredValues[filepath.Base(chart)])
-		entries = append(entries, fmt.Sprintf("{name: %s, helm: {chart: %q, namespace: %[1]s, valuesFiles: [%[1]s.yaml]}}", filepath.Base(chart), chart))
+		const entry = "{name: %s, helm: {chart: %q, namespace: %[1]s, valuesFiles: [%[1]s.yaml]}}"
+		entries = append(entries, fmt.Sprintf(entry, filepath.Base(chart), chart))
 	}
-	write(dir+"/channel.yaml", "{kind: Addons, metadata: {name: bench}, spec: {addons: ["+strings.Join(entries, ", ")+"]}}")
+	addons := strings.Join(entries, ", ")
+	write(dir+"/channel.yaml", "{kind: Addons, metadata: {name: bench}, spec: {addons: ["+addons+"]}}")
 
 	withHelm := func(r *rig, verb string, flags ...string) (peak int) {
 		for _, chart := range charts {
 			name := filepath.Base(chart)
-			peak = max(peak, r.execute(ctx, 0, helm, append([]string{verb, name, chart, "-n", name, "-f", values(chart)}, flags...)...))
+			args := append([]string{verb, name, chart, "-n", name, "-f", values(chart)}, flags...)
+			peak = max(peak, r.execute(ctx, 0, helm, args...))
 		}
 		return peak
 	}
 	sync := func(r *rig) int { return r.execute(ctx, 0, channeld, "sync", dir+"/channel.yaml") }
 	actions := map[string][]func(*rig) int{
-		"helm":     {func(r *rig) int { return withHelm(r, "install", "--create-namespace") }, func(r *rig) int { return withHelm(r, "upgrade") }},
+		"helm": {
+			func(r *rig) int { return withHelm(r, "install", "--create-namespace") },
+			func(r *rig) int { return withHelm(r, "upgrade") },
+		},
 		"channeld": {sync, sync},
 	}
 	samples := map[cell][]sample{}
@@ -48,7 +56,7 @@ func measureCharts(ctx context.Context, dir string) {
 				defer stop()
 				go r.FinishJobs(ctx)
 				for step, action := range actions[tool] {
-					time.Sleep(settling) // for the controllers to finish with the step before
+					time.Sleep(settling) // The controllers need time to finish the previous step.
 					samples[cell{tool, step}] = append(samples[cell{tool, step}], r.measure(func() int { return action(r) }))
 				}
 			})
@@ -69,7 +77,8 @@ func printCharts(count int, samples map[cell][]sample) {
 	}
 	ratios := []string{"helm / channeld"}
 	for step := range 2 {
-		ratios = append(ratios, fmt.Sprintf("**%.1fx**", float64(medianOf(samples[cell{"helm", step}]).took)/float64(medianOf(samples[cell{"channeld", step}]).took)))
+		byHelm, byChanneld := medianOf(samples[cell{"helm", step}]), medianOf(samples[cell{"channeld", step}])
+		ratios = append(ratios, fmt.Sprintf("**%.1fx**", float64(byHelm.took)/float64(byChanneld.took)))
 	}
 	row(ratios...)
 }

@@ -37,7 +37,7 @@ func medianOf(samples []sample) sample {
 	return sample{median(times), median(requests), median(memories)}
 }
 
-// compare lets the tools take turns, so that a slow spell of the machine hits them alike.
+// compare measures the tools in turn, so that a period in which the machine is slow affects them all alike.
 func compare(ctx context.Context, w workload) comparison {
 	samples := map[cell][]sample{}
 	for run := range cmp.Or(w.runs, *runs) {
@@ -52,7 +52,7 @@ func compare(ctx context.Context, w workload) comparison {
 						continue
 					}
 					if action := t.prepare(ctx, r, tree, step); action != nil {
-						time.Sleep(settling) // for the server to finish with the step before, and with its check
+						time.Sleep(settling) // The server needs time to finish the previous step and its check.
 						samples[cell{t.name, step}] = append(samples[cell{t.name, step}], r.measure(action))
 						r.verify(ctx, w, step)
 					}
@@ -68,14 +68,15 @@ func compare(ctx context.Context, w workload) comparison {
 	return c
 }
 
-// outclassed reports whether kubectl took so long over a step after the install
-// that repeating it could not make it the fastest peer.
+// outclassed reports whether kubectl was so slow in a step after the install that more runs could not make kubectl
+// the fastest peer.
 func outclassed(samples map[cell][]sample, step int) bool {
 	own, other := samples[cell{"kubectl", step}], samples[cell{"flux", step}]
 	return step > 0 && len(own) > 0 && len(other) > 0 && own[0].took > max(10*time.Second, other[0].took*3/2)
 }
 
-// verify checks that the cluster has what the step declares, and none of what it dropped.
+// verify checks that the cluster has the objects that the step declares, and none of the objects that the step
+// dropped.
 func (r *rig) verify(ctx context.Context, w workload, step int) {
 	r.admin.Forget()
 	wanted, present, listed := sets.New[manifest.ID](), sets.New[manifest.ID](), sets.New[schema.GroupKind]()
@@ -131,6 +132,7 @@ func (c comparison) print() {
 	}
 	row(append(ratios, "")...)
 	if bare, ran := c.medians[cell{"bare", 0}]; ran {
-		row("channeld / bare applies", fmt.Sprintf("**%.2fx**", float64(c.medians[cell{"channeld", 0}].took)/float64(bare.took)), "", "", "", "")
+		ratio := float64(c.medians[cell{"channeld", 0}].took) / float64(bare.took)
+		row("channeld / bare applies", fmt.Sprintf("**%.2fx**", ratio), "", "", "", "")
 	}
 }

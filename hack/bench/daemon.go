@@ -57,7 +57,10 @@ func swap(link, target string) {
 func (r *rig) until(ctx context.Context, name, value string, action func()) time.Duration {
 	configMaps := r.admin.Core.ConfigMaps("bench")
 	list := must(configMaps.List(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name}))
-	stream := must(configMaps.Watch(ctx, metav1.ListOptions{FieldSelector: "metadata.name=" + name, ResourceVersion: list.ResourceVersion}))
+	stream := must(configMaps.Watch(ctx, metav1.ListOptions{
+		FieldSelector:   "metadata.name=" + name,
+		ResourceVersion: list.ResourceVersion,
+	}))
 	defer stream.Stop()
 	began := time.Now()
 	action()
@@ -102,7 +105,8 @@ func measureDaemon(ctx context.Context, dir string) {
 			row("requests for one change", fmt.Sprintf("%d (worst %d)", median(writes), slices.Max(writes)))
 			began, cpu := time.Now(), cpuTime(pid)
 			time.Sleep(idleFor)
-			row("idle for "+idleFor.String(), fmt.Sprintf("%d requests, %s of CPU", len(r.since(began)), milliseconds(cpuTime(pid)-cpu)))
+			cost := fmt.Sprintf("%d requests, %s of CPU", len(r.since(began)), milliseconds(cpuTime(pid)-cpu))
+			row("idle for "+idleFor.String(), cost)
 		})
 	})
 	tree := generate(dir+"/memory", 1000/objectsPerAddon, "one")
@@ -116,9 +120,10 @@ func measureDaemon(ctx context.Context, dir string) {
 	}
 }
 
-// fill makes ConfigMaps of somebody else's, in the namespace of the workload.
+// fill creates ConfigMaps that belong to no channel, in the namespace of the workload.
 func (r *rig) fill(ctx context.Context, count int, finalizers []string) {
-	_, err := r.admin.Core.Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "bench"}}, metav1.CreateOptions{})
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "bench"}}
+	_, err := r.admin.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{})
 	if !apierrors.IsAlreadyExists(err) {
 		check(err)
 	}

@@ -32,7 +32,8 @@ func (r *rig) withRepository(ctx context.Context, dir string, use func(repositor
 }
 
 func (r repository) git(ctx context.Context, args ...string) {
-	r.rig.execute(ctx, 0, "git", append([]string{"-C", r.dir, "-c", "user.name=bench", "-c", "user.email=bench@example.com"}, args...)...)
+	global := []string{"-C", r.dir, "-c", "user.name=bench", "-c", "user.email=bench@example.com"}
+	r.rig.execute(ctx, 0, "git", append(global, args...)...)
 }
 
 func (r repository) commit(ctx context.Context) {
@@ -58,7 +59,8 @@ func measurePush(ctx context.Context, dir string) {
 				check(reply.Body.Close())
 			}
 
-			r.withDaemonOn(ctx, []string{repo.url, "--hook-listen", listener.Addr().String(), "--hook-secret-file", dir + "/secret"}, func(pid int) {
+			args := []string{repo.url, "--hook-listen", listener.Addr().String(), "--hook-secret-file", dir + "/secret"}
+			r.withDaemonOn(ctx, args, func(pid int) {
 				var pushes []time.Duration
 				for i := range trials {
 					value := fmt.Sprint("v", i)

@@ -14,11 +14,11 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// growth is an input that is measured at a size, and at a tenth of that.
+// growth is an input that is measured at its full size and at a tenth of that size.
 type growth struct {
 	title string
 	size  int
-	// measure calls timed for each command that counts.
+	// measure calls timed for each command that is to be shown.
 	measure func(ctx context.Context, r *rig, dir string, size int, timed timer)
 }
 
@@ -58,7 +58,8 @@ func measureGrowth(ctx context.Context, dir string) {
 		}
 		for _, name := range names {
 			small, large := samples[name][0], samples[name][1]
-			row(g.title+": "+name, milliseconds(small.took), milliseconds(large.took), fmt.Sprintf("%.1fx", float64(large.took)/float64(small.took)), mebibytes(large.memory))
+			ratio := fmt.Sprintf("%.1fx", float64(large.took)/float64(small.took))
+			row(g.title+": "+name, milliseconds(small.took), milliseconds(large.took), ratio, mebibytes(large.memory))
 		}
 	}
 }
@@ -74,8 +75,13 @@ func encryptedFiles(ctx context.Context, r *rig, dir string, size int, timed tim
 	_, recipient, _ := strings.Cut(string(must(os.ReadFile(example+"/example-key.txt"))), "public key: ")
 	for i := range size {
 		file := fmt.Sprintf("%s/secret%d.yaml", dir, i)
-		write(file, fmt.Sprintf("apiVersion: v1\nkind: Secret\nmetadata: {name: secret%d}\nstringData: {token: value-%[1]d}\n", i))
-		r.execute(ctx, 0, sops, "encrypt", "--in-place", "--age", strings.Fields(recipient)[0], "--encrypted-regex", "^stringData$", file)
+		write(file, fmt.Sprintf(`apiVersion: v1
+kind: Secret
+metadata: {name: secret%d}
+stringData: {token: value-%[1]d}
+`, i))
+		r.execute(ctx, 0, sops, "encrypt", "--in-place", "--age", strings.Fields(recipient)[0],
+			"--encrypted-regex", "^stringData$", file)
 	}
 	installAndRepeat(timed, dir)
 }
@@ -89,7 +95,11 @@ func manyCharts(_ context.Context, _ *rig, dir string, size int, timed timer) {
 
 func splitOverlay(_ context.Context, _ *rig, dir string, size int, timed timer) {
 	generate(dir, size, "one")
-	overlay := "metadata: {annotations: {channeld.io/split: resources}}\nlabels: [{pairs: {fleet: one}}]\nresources:\n- 00-namespace.yaml\n"
+	overlay := `metadata: {annotations: {channeld.io/split: resources}}
+labels: [{pairs: {fleet: one}}]
+resources:
+- 00-namespace.yaml
+`
 	for i := range size {
 		addon := fmt.Sprint("addon", i)
 		write(filepath.Join(dir, addon, "kustomization.yaml"), "resources: [all.yaml]\n")
@@ -104,7 +114,10 @@ func longHistory(ctx context.Context, r *rig, dir string, size int, timed timer)
 	r.withRepository(ctx, generate(dir, 5, "one"), func(repo repository) {
 		var commits strings.Builder
 		for i := range size {
-			fmt.Fprintf(&commits, "commit refs/heads/main\ncommitter bench <bench@example.com> %d +0000\ndata 0\n", 1_700_000_000+i)
+			fmt.Fprintf(&commits, `commit refs/heads/main
+committer bench <bench@example.com> %d +0000
+data 0
+`, 1_700_000_000+i)
 			if i == 0 {
 				commits.WriteString("from refs/heads/main^0\n")
 			}
@@ -127,7 +140,7 @@ spec:
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
 `
 
-// manyKinds has the CRDs in another channel. The prune takes a Namespace, whose guard lists every kind.
+// manyKinds keeps the CRDs in another channel. The prune deletes a Namespace, whose guard lists every kind.
 func manyKinds(_ context.Context, _ *rig, dir string, size int, timed timer) {
 	for i := range size {
 		write(fmt.Sprintf("%s/kinds/kind%d.yaml", dir, i), fmt.Sprintf(definition, i, i/10))
@@ -140,7 +153,7 @@ func manyKinds(_ context.Context, _ *rig, dir string, size int, timed timer) {
 	timed("pruning a Namespace", 1, 0, "sync", addons)
 }
 
-// manyClusters has one API server play them all, each through a connection of its own.
+// manyClusters uses one API server for all clusters, with a separate connection for each cluster.
 func manyClusters(ctx context.Context, r *rig, dir string, size int, timed timer) {
 	file := must(clientcmd.LoadFromFile(r.kubeconfig))
 	own := file.Contexts[file.CurrentContext]

@@ -39,12 +39,16 @@ spec:
 `, name)
 }
 
-// writeLargeAddon writes a Deployment and ConfigMaps, of which the first has the value.
+// writeLargeAddon writes a Deployment and ConfigMaps. The first ConfigMap holds value.
 func writeLargeAddon(dir string, addon int, value string) {
 	name := fmt.Sprint("addon", addon)
 	documents := []string{plainDeployment(name)}
 	for i := range objectsPerLarge - 1 {
-		documents = append(documents, fmt.Sprintf("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: %s-%d, namespace: bench}\ndata: {value: %s}\n", name, i, value))
+		documents = append(documents, fmt.Sprintf(`apiVersion: v1
+kind: ConfigMap
+metadata: {name: %s-%d, namespace: bench}
+data: {value: %s}
+`, name, i, value))
 		value = "same"
 	}
 	write(filepath.Join(dir, name+".yaml"), strings.Join(documents, "---\n"))
@@ -66,7 +70,8 @@ func repeat(measure func(trial int) time.Duration) string {
 
 func (r *rig) repair(ctx context.Context, name string) time.Duration {
 	return r.until(ctx, name, "same", func() {
-		must(r.admin.Core.ConfigMaps("bench").Patch(ctx, name, types.MergePatchType, []byte(`{"data":{"value":"drifted"}}`), metav1.PatchOptions{}))
+		drift := []byte(`{"data":{"value":"drifted"}}`)
+		must(r.admin.Core.ConfigMaps("bench").Patch(ctx, name, types.MergePatchType, drift, metav1.PatchOptions{}))
 	})
 }
 
@@ -81,10 +86,14 @@ func measureLargeDaemon(ctx context.Context, dir string) {
 		client := must(kubernetes.NewForConfig(r.Config))
 		r.withDaemon(ctx, dir, func(_ string, pid int) {
 			row("CPU for a change of readiness", repeat(func(trial int) time.Duration {
-				const ready = `{"status":{"observedGeneration":1,"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":1,` +
-					`"conditions":[{"type":"Available","status":"True"},{"type":"Progressing","status":"True","reason":"NewReplicaSetAvailable"}]}}`
+				const ready = `{"status":{"observedGeneration":1,"replicas":1,"updatedReplicas":1,` +
+					`"readyReplicas":1,"availableReplicas":1,` +
+					`"conditions":[{"type":"Available","status":"True"},` +
+					`{"type":"Progressing","status":"True","reason":"NewReplicaSetAvailable"}]}}`
 				before := cpuTime(pid)
-				must(client.AppsV1().Deployments("bench").Patch(ctx, fmt.Sprint("addon", trial), types.MergePatchType, []byte(ready), metav1.PatchOptions{}, "status"))
+				deployments := client.AppsV1().Deployments("bench")
+				name := fmt.Sprint("addon", trial)
+				must(deployments.Patch(ctx, name, types.MergePatchType, []byte(ready), metav1.PatchOptions{}, "status"))
 				time.Sleep(300 * time.Millisecond)
 				return cpuTime(pid) - before
 			}))
@@ -100,15 +109,16 @@ func measureLargeDaemon(ctx context.Context, dir string) {
 	})
 }
 
-// hangWebhook adds an addon whose Deployments meet a webhook that never answers, and
-// returns once the first has.
+// hangWebhook adds an addon whose Deployments go to a webhook that never answers. It returns when the first
+// Deployment has reached the webhook.
 func hangWebhook(ctx context.Context, client kubernetes.Interface, dir string) (stop func()) {
 	called, stopped := make(chan struct{}, 1), make(chan struct{})
 	server := httptest.NewTLSServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {
 		parallel.Signal(called)
 		<-stopped
 	}))
-	must(client.AdmissionregistrationV1().ValidatingWebhookConfigurations().Create(ctx, &admissionv1.ValidatingWebhookConfiguration{
+	configurations := client.AdmissionregistrationV1().ValidatingWebhookConfigurations()
+	must(configurations.Create(ctx, &admissionv1.ValidatingWebhookConfiguration{
 		ObjectMeta: metav1.ObjectMeta{Name: "hangs"},
 		Webhooks: []admissionv1.ValidatingWebhook{{
 			Name: "hangs.bench.test",
@@ -118,7 +128,11 @@ func hangWebhook(ctx context.Context, client kubernetes.Interface, dir string) (
 			},
 			Rules: []admissionv1.RuleWithOperations{{
 				Operations: []admissionv1.OperationType{admissionv1.Create},
-				Rule:       admissionv1.Rule{APIGroups: []string{"apps"}, APIVersions: []string{"v1"}, Resources: []string{"deployments"}},
+				Rule: admissionv1.Rule{
+					APIGroups:   []string{"apps"},
+					APIVersions: []string{"v1"},
+					Resources:   []string{"deployments"},
+				},
 			}},
 			SideEffects:             new(admissionv1.SideEffectClassNone),
 			AdmissionReviewVersions: []string{"v1"},

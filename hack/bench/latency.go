@@ -7,8 +7,8 @@ import (
 	"time"
 )
 
-// distant returns an address that reaches server with a round trip added. It
-// delays bytes, so TLS and HTTP/2 pay for their round trips as they would.
+// distant returns an address that reaches server with an added round-trip time. It delays bytes, so the round trips
+// of TLS and HTTP/2 are delayed as on a real network.
 func distant(ctx context.Context, server string, roundTrip time.Duration) (address string, stop func()) {
 	listener := must((&net.ListenConfig{}).Listen(ctx, "tcp", "127.0.0.1:0"))
 	go func() {

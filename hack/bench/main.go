@@ -18,10 +18,11 @@ import (
 var (
 	runs      = flag.Int("runs", 3, "how often to repeat each measurement")
 	largeRuns = flag.Int("large-runs", 1, "the same at 10,000 objects, where one run takes minutes")
-	parts     = flag.String("parts", "100,1000,10000,real,charts,remote,daemon,push,large-daemon,wide,growth", "what to measure")
-	only      = flag.String("tools", "channeld,kubectl,flux,bare", "what to compare")
-	input     = flag.String("input", "", "of the part growth, only the inputs whose title has this `text`")
-	plot      = flag.String("plot", "", "an SVG `file` to draw the comparison in")
+	parts     = flag.String("parts", "100,1000,10000,real,charts,remote,daemon,push,large-daemon,wide,growth",
+		"what to measure")
+	only  = flag.String("tools", "channeld,kubectl,flux,bare", "what to compare")
+	input = flag.String("input", "", "of the part growth, only the inputs whose title has this `text`")
+	plot  = flag.String("plot", "", "an SVG `file` to draw the comparison in")
 )
 
 func main() {
@@ -31,8 +32,7 @@ func main() {
 	}
 }
 
-// run reports the first thing that went wrong. Steps raise errors with check,
-// since nothing here can go on after one.
+// run returns the first error. Steps raise errors with check, because the benchmark cannot go on after an error.
 func run() (err error) {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
@@ -66,7 +66,7 @@ func run() (err error) {
 		}
 	}
 	if *plot != "" {
-		check(os.WriteFile(*plot, []byte(draw(compared)), 0o600))
+		check(os.WriteFile(*plot, []byte(plotSVG(compared)), 0o600))
 	}
 	return nil
 }

@@ -5,17 +5,20 @@ import (
 	"strings"
 )
 
-// draw returns an SVG with a panel for each step, and in it a bar for each workload.
-func draw(compared []comparison) string {
+// plotSVG returns an SVG with a panel for each step, and in it a bar for each workload.
+func plotSVG(compared []comparison) string {
 	const left, top, panel, bar, longest = 190, 62, 175, 24, 120.0
 	var svg strings.Builder
 	bottom := top + bar*len(compared)
 	text := func(x, y int, attributes, content string) {
 		fmt.Fprintf(&svg, "<text x=\"%d\" y=\"%d\" %s>%s</text>\n", x, y, attributes, content)
 	}
-	fmt.Fprintf(&svg, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" font-family=\"sans-serif\" font-size=\"12\">\n", left+panel*len(steps), bottom+28)
+	const opening = `<svg xmlns="http://www.w3.org/2000/svg" width="%d" height="%d" ` +
+		`font-family="sans-serif" font-size="12">`
+	fmt.Fprintf(&svg, opening+"\n", left+panel*len(steps), bottom+28)
 	svg.WriteString("<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n")
-	text(10, 22, `font-size="14" font-weight="bold"`, "How many times faster channeld is than the faster of kubectl and Flux's library")
+	title := "How many times faster channeld is than the faster of kubectl and Flux's library"
+	text(10, 22, `font-size="14" font-weight="bold"`, title)
 	for i, c := range compared {
 		text(left-10, top+bar*i+13, `text-anchor="end"`, c.title)
 	}

@@ -20,7 +20,7 @@ import (
 const (
 	user     = "bench"
 	channeld = "bin/channeld"
-	// settling lets an API server finish what it does in the background, at its start or after a step.
+	// settling is the time that an API server gets to finish its background work, after its start or after a step.
 	settling = 2 * time.Second
 )
 
@@ -31,7 +31,7 @@ type rig struct {
 	config     *rest.Config
 	kubeconfig string
 	scratch    string
-	// env is added to that of each program.
+	// env is added to the environment of each program.
 	env []string
 }
 
@@ -114,7 +114,7 @@ func (r *rig) execute(ctx context.Context, code int, program string, args ...str
 
 var highWater = regexp.MustCompile(`VmHWM:\s*(\d+)`)
 
-// peakMemory does not use rusage, whose figure includes the parent's memory.
+// peakMemory reads /proc, because the figure in rusage includes the parent's memory.
 func peakMemory(pid int) int {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid)) // only Linux has it
 	if match := highWater.FindSubmatch(status); match != nil {

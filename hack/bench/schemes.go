@@ -27,7 +27,8 @@ func schemes(ctx context.Context, r *rig, dir string, size int, timed timer) {
 	repository, ssh := testremote.NewRepository(t, dir), testremote.NewSSHServer(t)
 	repository.Commit()
 	sync("from git over HTTP", "http://"+testremote.Serve(t, repository.Handler()).Host+"/fleet.git//addons")
-	sync("from git over SSH", ssh.URL+repository.Path+"//addons", "--ssh-key-file", ssh.KeyFile, "--known-hosts-file", ssh.KnownHostsFile)
+	sync("from git over SSH", ssh.URL+repository.Path+"//addons",
+		"--ssh-key-file", ssh.KeyFile, "--known-hosts-file", ssh.KnownHostsFile)
 
 	registry, bucket := testremote.NewRegistry(t), testremote.NewBucket(t)
 	registry.Push("fleet:main", dir, "addons")
@@ -37,7 +38,7 @@ func schemes(ctx context.Context, r *rig, dir string, size int, timed timer) {
 	sync("from S3", "s3://state/addons/")
 }
 
-// outsideTest is as much of a test as the tests' servers need.
+// outsideTest implements the part of testing.TB that the test servers need.
 type outsideTest struct {
 	testing.TB
 	ctx      context.Context //nolint:containedctx // testing.TB hands one out

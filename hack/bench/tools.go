@@ -20,8 +20,8 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// A tool prepares, untimed, for a step, and returns what is timed, or nil if it
-// does not take part. That returns its peak memory.
+// A tool prepares for a step, which is not timed, and returns the action to time. It returns nil if it does not
+// take part in the step. The action returns its peak memory.
 type tool struct {
 	name, title string
 	prepare     func(ctx context.Context, r *rig, tree string, step int) func() int
@@ -34,7 +34,7 @@ var tools = []tool{
 		return func() int { return r.execute(ctx, 0, "bin/flux-ssa", tree, r.scratch+"/inventory") }
 	}},
 	{"channeld", "channeld", func(ctx context.Context, r *rig, tree string, _ int) func() int {
-		// One of the real addons that leave is a network, whose delete a brake would hold.
+		// One of the real addons that leave is a network plugin, and a brake would hold its delete.
 		return func() int {
 			return r.execute(ctx, 0, channeld, "sync", tree, "--channel", "bench", "--allow-mass-prune")
 		}
@@ -47,8 +47,10 @@ const (
   metadata: {name: sets.bench.test, labels: {applyset.kubernetes.io/is-parent-type: "true"}},
   spec: {group: bench.test, scope: Cluster, names: {kind: Set, plural: sets},
     versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`
-	applySet = `{apiVersion: bench.test/v1, kind: Set, metadata: {name: bench, labels: {applyset.kubernetes.io/id: applyset-%s-v1},
-  annotations: {applyset.kubernetes.io/tooling: kubectl/v1, applyset.kubernetes.io/contains-group-kinds: "", applyset.kubernetes.io/additional-namespaces: ""}}}`
+	applySet = `{apiVersion: bench.test/v1, kind: Set,
+  metadata: {name: bench, labels: {applyset.kubernetes.io/id: applyset-%s-v1},
+  annotations: {applyset.kubernetes.io/tooling: kubectl/v1, applyset.kubernetes.io/contains-group-kinds: "",
+    applyset.kubernetes.io/additional-namespaces: ""}}}`
 )
 
 // kubectlPruneLimit is the size above which kubectl's prune is not run. It deletes
@@ -59,7 +61,8 @@ func prepareKubectl(ctx context.Context, r *rig, tree string, step int) func() i
 	program := must(testcluster.Binary(ctx, testcluster.Kubectl))
 	kubectl := func(args ...string) int { return r.execute(ctx, 0, program, args...) }
 	apply := func() int {
-		return kubectl("apply", "--server-side", "--force-conflicts", "--prune", "--applyset", "sets.bench.test/bench", "-R", "-f", tree)
+		return kubectl("apply", "--server-side", "--force-conflicts",
+			"--prune", "--applyset", "sets.bench.test/bench", "-R", "-f", tree)
 	}
 	objects := declared(ctx, tree)
 	if step == len(steps)-1 && len(objects) > kubectlPruneLimit {
@@ -79,7 +82,7 @@ func prepareKubectl(ctx context.Context, r *rig, tree string, step int) func() i
 	if !slices.ContainsFunc(objects, func(d channel.Declaration) bool { return d.Defines != nil }) {
 		return apply
 	}
-	// kubectl does not order objects, so their users apply definitions first.
+	// kubectl does not order objects, so its users apply the CRDs first.
 	var definitions []string
 	for _, d := range objects {
 		if d.Stage() == manifest.StageDefinitions {
@@ -90,14 +93,15 @@ func prepareKubectl(ctx context.Context, r *rig, tree string, step int) func() i
 	return func() int { return max(kubectl("apply", "--server-side", "-f", file), apply()) }
 }
 
-// prepareBare is the limit: parsed objects, 16 applies at a time, nothing else.
+// prepareBare measures the lower bound: it applies objects that are already parsed, 16 at a time, and does nothing
+// else.
 func prepareBare(ctx context.Context, r *rig, tree string, step int) func() int {
 	if step > 0 {
 		return nil
 	}
 	connection := must(live.Connect(r.config))
 	must(connection.Catalog(ctx))
-	var stages [3][]channel.Declaration // definitions, what needs none, what does
+	var stages [3][]channel.Declaration // The stages are CRDs, built-in objects and custom resources.
 	for _, d := range declared(ctx, tree) {
 		stage := 1
 		if d.Stage() == manifest.StageDefinitions {
@@ -109,14 +113,16 @@ func prepareBare(ctx context.Context, r *rig, tree string, step int) func() int 
 	}
 	return func() int {
 		for _, objects := range stages {
-			for slices.ContainsFunc(objects, func(d channel.Declaration) bool { _, err := connection.Resource(ctx, d.ID); return err != nil }) {
+			unserved := func(d channel.Declaration) bool { _, err := connection.Resource(ctx, d.ID); return err != nil }
+			for slices.ContainsFunc(objects, unserved) {
 				check(ctx.Err())
 				time.Sleep(10 * time.Millisecond)
 				connection.Forget()
 			}
 			check(errors.Join(parallel.Map(objects, 16, func(d channel.Declaration) error {
 				resource := must(must(connection.Catalog(ctx)).Find(d.GroupKind(), d.Version))
-				_, err := connection.Objects(resource, d.Namespace).Patch(ctx, d.Name, types.ApplyYAMLPatchType, d.JSON(), metav1.PatchOptions{FieldManager: "bare"})
+				options := metav1.PatchOptions{FieldManager: "bare"}
+				_, err := connection.Objects(resource, d.Namespace).Patch(ctx, d.Name, types.ApplyYAMLPatchType, d.JSON(), options)
 				return err
 			})...))
 		}

@@ -8,11 +8,14 @@ import (
 	"strings"
 )
 
-// kopsKinds are those for which kOps writes a prune entry in each addon.
+// kopsKinds are the kinds for which kOps writes a prune entry in each addon.
 var kopsKinds = []string{
-	"/ConfigMap", "/Service", "/ServiceAccount", "apps/DaemonSet", "apps/Deployment", "apps/StatefulSet", "policy/PodDisruptionBudget",
-	"admissionregistration.k8s.io/MutatingWebhookConfiguration", "admissionregistration.k8s.io/ValidatingWebhookConfiguration",
-	"rbac.authorization.k8s.io/ClusterRole", "rbac.authorization.k8s.io/ClusterRoleBinding", "rbac.authorization.k8s.io/Role", "rbac.authorization.k8s.io/RoleBinding",
+	"/ConfigMap", "/Service", "/ServiceAccount",
+	"apps/DaemonSet", "apps/Deployment", "apps/StatefulSet", "policy/PodDisruptionBudget",
+	"admissionregistration.k8s.io/MutatingWebhookConfiguration",
+	"admissionregistration.k8s.io/ValidatingWebhookConfiguration",
+	"rbac.authorization.k8s.io/ClusterRole", "rbac.authorization.k8s.io/ClusterRoleBinding",
+	"rbac.authorization.k8s.io/Role", "rbac.authorization.k8s.io/RoleBinding",
 }
 
 // otherForms writes the addons in dir/plain again as a channel file and as a kustomization.
@@ -24,7 +27,8 @@ func otherForms(dir string, addons int) {
 		entries += fmt.Sprintf("  - name: addon%d\n    manifest: plain/addon%[1]d.yaml\n    prune:\n      kinds:\n", i)
 		for _, kind := range kopsKinds {
 			group, name, _ := strings.Cut(kind, "/")
-			entries += fmt.Sprintf("      - {group: %q, kind: %s, labelSelector: 'addon.kops.k8s.io/name=addon%d,app.kubernetes.io/managed-by=kops'}\n", group, name, i)
+			selector := fmt.Sprintf("addon.kops.k8s.io/name=addon%d,app.kubernetes.io/managed-by=kops", i)
+			entries += fmt.Sprintf("      - {group: %q, kind: %s, labelSelector: '%s'}\n", group, name, selector)
 		}
 	}
 	write(dir+"/channel.yaml", entries)
@@ -69,7 +73,8 @@ func measureWide(ctx context.Context, dir string) {
 		withRig(ctx, 0, func(r *rig) {
 			r.fill(ctx, objects, []string{"bench.test/gone"})
 			s := r.measure(func() int {
-				return r.execute(ctx, 0, channeld, "finalizers", "remove", "bench.test/gone", "--selector", "owner=others", "--kinds", "ConfigMap")
+				return r.execute(ctx, 0, channeld, "finalizers", "remove", "bench.test/gone",
+					"--selector", "owner=others", "--kinds", "ConfigMap")
 			})
 			const name = "`finalizers remove`"
 			results[name] = append(results[name], fmt.Sprintf("%s (%d)", milliseconds(s.took), s.requests))

@@ -17,7 +17,7 @@ import (
 
 const objectsPerAddon = 20
 
-// component is ten objects of a typical addon. An addon has two.
+// component is ten objects of a typical addon. Each addon has two components.
 const component = `apiVersion: v1
 kind: ServiceAccount
 metadata: {name: NAME, namespace: bench, labels: {app: NAME}}
@@ -95,7 +95,7 @@ spec:
       - name: config
         configMap: {name: NAME}`
 
-// generate writes a Namespace and addons. The first addon has the value.
+// generate writes a Namespace and addons. The first addon holds value.
 func generate(dir string, addons int, value string) string {
 	write(filepath.Join(dir, "00-namespace.yaml"), "apiVersion: v1\nkind: Namespace\nmetadata: {name: bench}\n")
 	template := component
@@ -105,7 +105,8 @@ func generate(dir string, addons int, value string) string {
 	for addon := range addons {
 		var documents []string
 		for _, half := range []string{"a", "b"} {
-			documents = append(documents, strings.NewReplacer("NAME", fmt.Sprint("addon", addon, half), "VALUE", value).Replace(template))
+			filler := strings.NewReplacer("NAME", fmt.Sprint("addon", addon, half), "VALUE", value)
+			documents = append(documents, filler.Replace(template))
 			value = "same"
 		}
 		write(filepath.Join(dir, fmt.Sprintf("addon%d.yaml", addon)), strings.Join(documents, "\n---\n")+"\n")
@@ -176,8 +177,8 @@ func realAddons(ctx context.Context, dir string) (workload, bool) {
 	for i, value := range []string{"one", "one", "two", "two"} {
 		tree := fmt.Sprint(dir, "/", i)
 		check(os.CopyFS(tree, os.DirFS(root+"/plain")))
-		// The first repeats objects of another addon. The second refuses every apply
-		// of its own definitions after the first, which the peers would fail on.
+		// The first of these addons repeats objects of another addon. The second refuses every apply of its own CRDs
+		// after the first apply, which would make the peers fail.
 		gone := []string{"kube-state-metrics", "gateway-api/gateway.networking.k8s.io_vap_safeupgrades.yaml"}
 		if i == 3 {
 			gone = append(gone, "dashboard", "flannel", "ingress-nginx", "local-path-provisioner")
@@ -185,7 +186,11 @@ func realAddons(ctx context.Context, dir string) (workload, bool) {
 		for _, name := range gone {
 			check(os.RemoveAll(filepath.Join(tree, name)))
 		}
-		write(tree+"/changed.yaml", "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: changed, namespace: default}\ndata: {value: "+value+"}\n")
+		changed := `apiVersion: v1
+kind: ConfigMap
+metadata: {name: changed, namespace: default}
+data: {value: ` + value + "}\n"
+		write(tree+"/changed.yaml", changed)
 		w.trees = append(w.trees, tree)
 	}
 	w.title = fmt.Sprintf("Real addons, %d objects", len(declared(ctx, w.trees[0])))

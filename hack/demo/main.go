@@ -1,4 +1,4 @@
-// Demo runs the real daemon against a control plane on loopback, and narrates.
+// Demo runs the real daemon against a control plane on loopback, and explains each step.
 package main
 
 import (
@@ -56,7 +56,8 @@ func run(binary string, keep bool) (err error) {
 		return err
 	}
 	say("The cluster, the daemon and the page stay up until you press Ctrl-C.")
-	fmt.Printf("    export KUBECONFIG=%s\n    kubectl: %s\n    the folder to edit: %s\n    the page: %s\n", cluster.Kubeconfig, s.kubectl, s.dir, page)
+	fmt.Printf("    export KUBECONFIG=%s\n    kubectl: %s\n    the folder to edit: %s\n    the page: %s\n",
+		cluster.Kubeconfig, s.kubectl, s.dir, page)
 	_ = s.await(ctx, "") // ends with the signal
 	return nil
 }

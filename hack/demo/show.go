@@ -109,7 +109,7 @@ func (s *show) edit() error {
 	return os.WriteFile(file, bytes.ReplaceAll(text, []byte("hello"), []byte("bonjour")), 0o600)
 }
 
-// await shows the daemon's log up to the line that holds text, or for ever if that is empty.
+// await prints the daemon's log up to the line that holds text. If text is empty, it prints until ctx ends.
 func (s *show) await(ctx context.Context, text string) error {
 	for {
 		select {

@@ -60,7 +60,8 @@ func (s *show) story(ctx context.Context) []scene {
 		{"A manifest is edited: hello becomes bonjour.", s.edit, "1 updated", greeting},
 		{
 			"Somebody changes the live object by hand, and the drift is repaired.",
-			run(s.kubectl, "-n", "demo", "patch", "configmap", "greeter", "-p", `{"data":{"greeting":"oops"}}`), "1 repaired", greeting,
+			run(s.kubectl, "-n", "demo", "patch", "configmap", "greeter", "-p", `{"data":{"greeting":"oops"}}`),
+			"1 repaired", greeting,
 		},
 		{
 			"reports.yaml is removed. Its account is pruned after the delay; its claim may hold data, and stays.",
@@ -68,13 +69,28 @@ func (s *show) story(ctx context.Context) []scene {
 		},
 		{"SIGHUP reads and applies everything again.", hangUp, "full=true", nil},
 
-		{"An addon for DNS arrives, and asks for rollback. It is good once it has been healthy for 4 s.", publishDNS("zone: example"), "has become good", nil},
-		{"A commit breaks its configuration. Its Pod will crash in a moment.", publishDNS(testcluster.BrokenKey + ": 'yes'"), "1 updated", nil},
+		{
+			"An addon for DNS arrives, and asks for rollback. It is good once it has been healthy for 4 s.",
+			publishDNS("zone: example"),
+			"has become good",
+			nil,
+		},
+		{
+			"A commit breaks its configuration. Its Pod will crash in a moment.",
+			publishDNS(testcluster.BrokenKey + ": 'yes'"),
+			"1 updated",
+			nil,
+		},
 		{
 			"The source becomes unreachable, and the daemon is killed. A new one waits for the Lease, and rolls back.",
 			func() error { return errors.Join(os.Rename(s.dir, s.dir+".away"), s.restart()) }, "rolled-back", dnsReturns,
 		},
-		{"The source is back, with the bad commit. The addon stays where it is.", func() error { return errors.Join(os.Rename(s.dir+".away", s.dir), hangUp()) }, "full=true", nil},
+		{
+			"The source is back, with the bad commit. The addon stays where it is.",
+			func() error { return errors.Join(os.Rename(s.dir+".away", s.dir), hangUp()) },
+			"full=true",
+			nil,
+		},
 		{"The fix arrives.", publishDNS("zone: fixed"), "has become good", run(s.channeld, "history", "dns")},
 	}
 }

@@ -1,5 +1,5 @@
-// Flux-ssa is the benchmark's stand-in for Flux's kustomize-controller: the same
-// library, called as the controller calls it, with the inventory in a file.
+// Flux-ssa takes the place of Flux's kustomize-controller in the benchmark. It calls the same library as the
+// controller does, in the same way, and keeps the inventory in a file.
 //
 //	flux-ssa DIRECTORY INVENTORY
 package main
@@ -49,7 +49,10 @@ func reconcile(ctx context.Context, dir, inventory string) error {
 	if err != nil {
 		return err
 	}
-	manager := ssa.NewResourceManager(c, polling.NewStatusPoller(c, c.RESTMapper(), polling.Options{}), ssa.Owner{Field: "flux", Group: "bench.test"})
+	manager := ssa.NewResourceManager(c, polling.NewStatusPoller(c, c.RESTMapper(), polling.Options{}), ssa.Owner{
+		Field: "flux",
+		Group: "bench.test",
+	})
 	manager.SetConcurrency(concurrency)
 	objects, err := read(dir)
 	if err != nil {
@@ -83,7 +86,9 @@ func read(dir string) (objects []*unstructured.Unstructured, err error) {
 	return objects, err
 }
 
-func prune(ctx context.Context, manager *ssa.ResourceManager, objects []*unstructured.Unstructured, inventory string) error {
+func prune(
+	ctx context.Context, manager *ssa.ResourceManager, objects []*unstructured.Unstructured, inventory string,
+) error {
 	text, err := os.ReadFile(inventory)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
@@ -100,7 +105,10 @@ func prune(ctx context.Context, manager *ssa.ResourceManager, objects []*unstruc
 				return err
 			}
 			stale = append(stale, &unstructured.Unstructured{Object: map[string]any{
-				"apiVersion": version, "kind": id.GroupKind.Kind, "metadata": map[string]any{"name": id.Name, "namespace": id.Namespace},
+				"apiVersion": version, "kind": id.GroupKind.Kind, "metadata": map[string]any{
+					"name":      id.Name,
+					"namespace": id.Namespace,
+				},
 			}})
 		}
 	}

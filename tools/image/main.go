@@ -70,7 +70,8 @@ func build() (v1.Image, error) {
 	if err != nil {
 		return nil, err
 	}
-	base, err := mutate.ConfigFile(mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON), &v1.ConfigFile{
+	ociImage := mutate.ConfigMediaType(mutate.MediaType(empty.Image, types.OCIManifestSchema1), types.OCIConfigJSON)
+	base, err := mutate.ConfigFile(ociImage, &v1.ConfigFile{
 		OS: "linux", Architecture: *arch, RootFS: v1.RootFS{Type: "layers"},
 		Config: v1.Config{Entrypoint: []string{"/channeld"}, User: "65533:65533", Env: []string{"PATH=/usr/bin"}},
 	})

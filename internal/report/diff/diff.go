@@ -12,14 +12,13 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Unified returns the diff from before, which may be nil, to after, or "" if they
-// differ only in what the server or channeld keeps for itself. Both are consumed.
-// Sensitive values are masked.
+// Unified returns the diff from before, which may be nil, to after. It masks sensitive values. The diff is "" if
+// the objects differ only in fields that the server or channeld maintains. Unified modifies both objects.
 func Unified(declared *manifest.Object, before, after *unstructured.Unstructured) (string, error) {
 	return unified(declared, before, after, "live ", "declared ")
 }
 
-// Between is Unified for two manifests of an object, the first of which may be nil.
+// Between is like Unified, for two manifests of an object. base may be nil.
 func Between(base, declared *manifest.Object) (string, error) {
 	var before *unstructured.Unstructured
 	if base != nil {
@@ -28,12 +27,14 @@ func Between(base, declared *manifest.Object) (string, error) {
 	return unified(declared, before, declared.Unstructured(), "base ", "declared ")
 }
 
-// Disregard gives an object the sensitive values of its live version, for when its own are not known.
+// Disregard copies the sensitive values of the live object (before) into after. Use it when the declared values are
+// not known, so that they do not show as changes.
 func Disregard(declared *manifest.Object, before, after *unstructured.Unstructured) {
 	if before == nil {
 		return
 	}
-	manifest.EditSensitive(after.Object, before.DeepCopy().Object, declared.Annotations[manifest.SensitiveAnnotation], func(value, live any) any {
+	paths := declared.Annotations[manifest.SensitiveAnnotation]
+	manifest.EditSensitive(after.Object, before.DeepCopy().Object, paths, func(value, live any) any {
 		if live == nil {
 			return value
 		}
@@ -52,7 +53,7 @@ func unified(declared *manifest.Object, before, after *unstructured.Unstructured
 	return udiff.Unified(from+name, to+name, was, now), err
 }
 
-// serverFields are those of metadata that the server keeps for itself.
+// serverFields are the metadata fields that the API server maintains.
 var serverFields = []string{"managedFields", "resourceVersion", "uid", "generation", "creationTimestamp"}
 
 func render(object *unstructured.Unstructured) (string, error) {
@@ -68,7 +69,7 @@ func render(object *unstructured.Unstructured) (string, error) {
 	return string(text), err
 }
 
-// dropBookkeeping removes what the server, channeld and kubectl keep for themselves.
+// dropBookkeeping removes the fields that the server, channeld and kubectl maintain.
 func dropBookkeeping(object *unstructured.Unstructured) {
 	delete(object.Object, "status")
 	metadata := mapAt(object, "metadata")

@@ -12,7 +12,7 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// object returns nil for no fields.
+// object parses the fields of an object. It returns nil if there are no fields.
 func object(t *testing.T, fields string) *unstructured.Unstructured {
 	t.Helper()
 	if fields == "" {
@@ -44,18 +44,33 @@ func unified(t *testing.T, sensitive bool, before, after string) (whole, changes
 
 func TestASecretsDiffShowsWhichKeysChangeAndNoValue(t *testing.T) {
 	for name, test := range map[string]struct{ before, after, want string }{
-		"created":              {"", "data: {a: hunter2}", "+data: +a: '***'"},
-		"unchanged":            {"data: {a: hunter2}", "data: {a: hunter2}", ""},
-		"changed":              {"data: {a: hunter1, b: hunter3}", "data: {a: hunter2, b: hunter3}", "-a: '*** (before)' +a: '*** (after)'"},
-		"a key is renamed":     {"data: {a: hunter2}", "data: {b: hunter2}", "-a: '***' +b: '***'"},
-		"stringData":           {"", "stringData: {a: hunter2}", "+stringData: +a: '***'"},
-		"a nested value":       {"", "data: {a: {b: hunter2}}", "+data: +a: '***'"},
-		"data that is text":    {"", "data: hunter2", "+data: '***'"},
-		"a misspelt field":     {"", "stringdata: {a: hunter2}", "+stringdata: '***'"},
-		"wrong indentation":    {"", "metadata: {stringData: {a: hunter2}}", "+metadata: +stringData: '***'"},
-		"another tool's copy":  {"metadata: {annotations: {copy: hunter1}}", "metadata: {annotations: {copy: hunter2}}", "-copy: '*** (before)' +copy: '*** (after)'"},
-		"kubectl's copy":       {"metadata: {annotations: {" + manifest.LastAppliedAnnotation + ": hunter2}}", "metadata: {}", ""},
-		"our own annotation":   {"", "metadata: {annotations: {channeld.io/prune: keep}}", "+metadata: +annotations: +channeld.io/prune: keep"},
+		"created":   {"", "data: {a: hunter2}", "+data: +a: '***'"},
+		"unchanged": {"data: {a: hunter2}", "data: {a: hunter2}", ""},
+		"changed": {
+			"data: {a: hunter1, b: hunter3}",
+			"data: {a: hunter2, b: hunter3}",
+			"-a: '*** (before)' +a: '*** (after)'",
+		},
+		"a key is renamed":  {"data: {a: hunter2}", "data: {b: hunter2}", "-a: '***' +b: '***'"},
+		"stringData":        {"", "stringData: {a: hunter2}", "+stringData: +a: '***'"},
+		"a nested value":    {"", "data: {a: {b: hunter2}}", "+data: +a: '***'"},
+		"data that is text": {"", "data: hunter2", "+data: '***'"},
+		"a misspelt field":  {"", "stringdata: {a: hunter2}", "+stringdata: '***'"},
+		"wrong indentation": {"", "metadata: {stringData: {a: hunter2}}", "+metadata: +stringData: '***'"},
+		"another tool's copy": {
+			"metadata: {annotations: {copy: hunter1}}",
+			"metadata: {annotations: {copy: hunter2}}",
+			"-copy: '*** (before)' +copy: '*** (after)'",
+		},
+		"kubectl's copy": {
+			"metadata: {annotations: {" + manifest.LastAppliedAnnotation + ": hunter2}}",
+			"metadata: {}", "",
+		},
+		"our own annotation": {
+			"",
+			"metadata: {annotations: {channeld.io/prune: keep}}",
+			"+metadata: +annotations: +channeld.io/prune: keep",
+		},
 		"fields that are open": {"", "type: Opaque, immutable: true", "+immutable: true +type: Opaque"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -68,7 +83,8 @@ func TestASecretsDiffShowsWhichKeysChangeAndNoValue(t *testing.T) {
 }
 
 func TestADiffShowsContentAndNoBookkeeping(t *testing.T) {
-	const before = "metadata: {name: a, uid: '1', resourceVersion: '1', labels: {channeld.io/addon: a}, annotations: {channeld.io/hash: a}}, status: {a: b}, data: {a: old}"
+	const before = `metadata: {name: a, uid: '1', resourceVersion: '1', labels: {channeld.io/addon: a},
+  annotations: {channeld.io/hash: a}}, status: {a: b}, data: {a: old}`
 	for after, want := range map[string]string{
 		"metadata: {name: a}, data: {a: old}": "",
 		"metadata: {name: a}, data: {a: new}": "-a: old +a: new",
@@ -80,7 +96,9 @@ func TestADiffShowsContentAndNoBookkeeping(t *testing.T) {
 }
 
 func TestChangedFieldsAreNamedTwoLevelsDeep(t *testing.T) {
-	got := diff.Fields(object(t, "type: a, spec: {same: 1, gone: 1, deep: {a: 1}}, status: {a: 1}"), object(t, "type: b, spec: {same: 1, deep: {a: 2}}, data: {a: b}"))
+	before := object(t, "type: a, spec: {same: 1, gone: 1, deep: {a: 1}}, status: {a: 1}")
+	after := object(t, "type: b, spec: {same: 1, deep: {a: 2}}, data: {a: b}")
+	got := diff.Fields(before, after)
 	if want := []string{"data.a", "spec.deep", "spec.gone", "type"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
@@ -88,7 +106,8 @@ func TestChangedFieldsAreNamedTwoLevelsDeep(t *testing.T) {
 
 func TestASensitiveValueIsMaskedUnderItsOldNameToo(t *testing.T) {
 	declared := &manifest.Object{Annotations: map[string]string{manifest.SensitiveAnnotation: "data.new"}}
-	got, err := diff.Unified(declared, object(t, "data: {old: 'db://hunter2@host', open: text}"), object(t, "data: {new: hunter2}"))
+	live := object(t, "data: {old: 'db://hunter2@host', open: text}")
+	got, err := diff.Unified(declared, live, object(t, "data: {new: hunter2}"))
 	if err != nil || strings.Contains(got, "hunter2") || !strings.Contains(got, "open: text") {
 		t.Errorf("got %v and\n%s", err, got)
 	}

@@ -8,8 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// Fields names, two levels deep, the fields in which Unified would show a
-// difference. Both objects are consumed.
+// Fields names, two levels deep, the fields in which Unified would show a difference. It modifies both objects.
 func Fields(before, after *unstructured.Unstructured) []string {
 	dropBookkeeping(before)
 	dropBookkeeping(after)

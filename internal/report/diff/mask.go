@@ -14,8 +14,8 @@ import (
 
 const masked = "***"
 
-// Conceal masks the sensitive values of two versions of an object, the first of which
-// may be nil: those that are sensitive now, and those that were when it was applied.
+// Conceal masks the sensitive values in two versions of an object. before may be nil. It masks the fields that are
+// sensitive now, and the fields that were sensitive when before was applied.
 func Conceal(declared *manifest.Object, before, after *unstructured.Unstructured) {
 	paths := declared.Annotations[manifest.SensitiveAnnotation]
 	if before != nil {
@@ -60,7 +60,8 @@ func maskPaths(before, after *unstructured.Unstructured, paths string) {
 			return text
 		})
 		editTexts(before.Object, func(text string) string {
-			if !shown.Has(text) && slices.ContainsFunc(values, func(value string) bool { return strings.Contains(text, value) }) {
+			holdsSecret := func(value string) bool { return strings.Contains(text, value) }
+			if !shown.Has(text) && slices.ContainsFunc(values, holdsSecret) {
 				return masked
 			}
 			return text
@@ -87,9 +88,8 @@ func editTexts(node any, edit func(string) string) any {
 	return node
 }
 
-// Mask replaces the values of two versions of a Secret, the first of which may
-// be nil, so that they differ where the values did. Annotations are masked too:
-// tools keep whole copies of the Secret in them.
+// Mask replaces the values in two versions of a Secret, so that the masks differ where the values differed. before
+// may be nil. Annotations are masked too, because some tools keep a whole copy of the Secret in an annotation.
 func Mask(before, after *unstructured.Unstructured) {
 	maskMisplaced(before)
 	maskMisplaced(after)
@@ -99,7 +99,7 @@ func Mask(before, after *unstructured.Unstructured) {
 	maskValues(mapAt(before, "metadata", "annotations"), mapAt(after, "metadata", "annotations"), "channeld.io/")
 }
 
-// maskValues leaves the values of keys with the prefix shown, if there is one.
+// maskValues masks the values of both maps. If shown is not empty, keys with that prefix keep their values.
 func maskValues(was, now map[string]any, shown string) {
 	changed := map[string]bool{}
 	for key, value := range was {
@@ -121,11 +121,13 @@ func maskValues(was, now map[string]any, shown string) {
 
 var (
 	dataFields     = []string{"data", "stringData"}
-	metadataFields = append([]string{"name", "namespace", "generateName", "labels", "annotations", "finalizers", "ownerReferences"}, serverFields...)
+	metadataFields = append([]string{
+		"name", "namespace", "generateName", "labels", "annotations",
+		"finalizers", "ownerReferences"}, serverFields...)
 )
 
-// maskMisplaced hides what a Secret has no field for, which is most likely
-// stringData misspelt or wrongly indented.
+// maskMisplaced masks the fields that a Secret should not have. Such a field is most likely stringData, misspelt or
+// wrongly indented.
 func maskMisplaced(secret *unstructured.Unstructured) {
 	if secret == nil {
 		return

@@ -1,9 +1,8 @@
-// Package events tells of outcomes as Kubernetes Events on the record.
+// Package events reports outcomes as Kubernetes Events on the record.
 package events
 
 import (
 	"context"
-	"fmt"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/base/phrase"
 	"channeld.io/channeld/internal/base/printable"
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
@@ -32,9 +32,9 @@ var eventKinds = map[result.Action]eventKind{
 	result.Failed:     {"Failed", corev1.EventTypeWarning},
 }
 
-// Send sends one Event on the record for each addon and action that is news.
-// They are created here and now: client-go's recorder would drop all but 25 for
-// one object, and whatever it still held when a sync exits.
+// Send creates one Event on the record for each addon and action that has new outcomes. It does not use client-go's
+// recorder, which drops all but 25 Events for one object, and loses the Events that it still holds when a sync
+// exits.
 func Send(ctx context.Context, store *record.Store, outcomes []result.Outcome) {
 	subject := store.Reference()
 	type topic struct {
@@ -79,7 +79,7 @@ func eventMessage(addon string, lines []string) string {
 	for i, line := range lines {
 		line = printable.Line(line)
 		if i > 0 && len(message)+len(line) > maxEventMessage-roomForCount {
-			return message + fmt.Sprintf("and %d more", len(lines)-i)
+			return message + phrase.AndMore(len(lines)-i)
 		}
 		message = record.Shorten(message+line, maxEventMessage-roomForCount) + "; "
 	}

@@ -6,10 +6,11 @@ import (
 	"channeld.io/channeld/internal/report/status"
 )
 
-// commitLength tells a commit, which may serve many folders, from a digest of one.
+// commitLength is the length of a git commit. A revision of another length is a digest, which can be compared only
+// between clusters that read the same folder.
 const commitLength = 40
 
-// laterThan returns the latest revision of a channel in the fleet, unless it is at that.
+// laterThan returns the latest revision that any cluster has of a channel. It returns "" if own has that revision.
 func (f Fleet) laterThan(own *status.Status) string {
 	latest := own
 	for _, row := range f.Rows {
@@ -28,7 +29,8 @@ func shareASource(a, b *status.Status) bool {
 	return a.Channel == b.Channel && a.Revision != "" && b.Revision != "" && (bothCommits || a.Source == b.Source)
 }
 
-// follows goes by git's ancestry where that is known, and else by which revision the fleet has had first.
+// follows reports whether the revision of a is later than the revision of b. It uses git's ancestry where that is
+// known. Otherwise the revision that appeared in the fleet first is the earlier revision.
 func (f Fleet) follows(a, b *status.Status) bool {
 	switch {
 	case b.Contains(a.Revision):

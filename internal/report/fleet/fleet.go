@@ -1,4 +1,4 @@
-// Package fleet says how the channels of many clusters stand. `status` and `ui` show the same Fleet.
+// Package fleet reads the status of the channels of many clusters. `status` and `ui` show the same Fleet.
 package fleet
 
 import (
@@ -24,7 +24,7 @@ import (
 // Fleet is the documented shape of `status --all-contexts -o json`. Fields may be added
 // to it, and never removed or given another meaning.
 type Fleet struct {
-	// Rows has one for each channel of each cluster, and one for a cluster with none.
+	// Rows has a row for each channel of each cluster, and one row for a cluster that has no channel.
 	Rows []Row `json:"clusters"`
 }
 
@@ -35,7 +35,7 @@ type Row struct {
 	// Behind is a later revision that another cluster has of the same channel.
 	Behind  string  `json:"behind,omitempty"`
 	Trouble Trouble `json:"trouble,omitempty"`
-	// Message says what to do about the Trouble, or what a wait has lacked.
+	// Message says what to do about the Trouble, or what a wait was still waiting for.
 	Message string `json:"message,omitempty"`
 }
 
@@ -47,7 +47,8 @@ const (
 	Unreachable Trouble = "unreachable"
 	Forbidden   Trouble = "forbidden"
 	Empty       Trouble = "empty"
-	// Asking is only for a page, which does not wait for a slow cluster.
+	// Asking means that the cluster has not answered yet. Only the web page uses it, because the page does not wait
+	// for a slow cluster.
 	Asking Trouble = "asking"
 )
 
@@ -60,7 +61,7 @@ type Cluster struct {
 
 // Query says which channels to read, and how long a cluster has to answer.
 type Query struct {
-	// Channel is empty for all.
+	// Channel is empty to read all channels.
 	Channel, StateNamespace string
 	Timeout                 time.Duration
 }
@@ -70,7 +71,7 @@ func Read(ctx context.Context, clusters []Cluster, query Query) Fleet {
 	return Of(parallel.Map(clusters, len(clusters), func(c Cluster) []Row { return c.Read(ctx, query) })...)
 }
 
-// Read returns within the query's time, even if a credential plugin hangs.
+// Read returns the cluster's rows within the query's timeout, even if a credential plugin hangs.
 func (c Cluster) Read(ctx context.Context, query Query) []Row {
 	ctx, stop := context.WithTimeout(ctx, query.Timeout)
 	defer stop()
@@ -124,15 +125,18 @@ func (c Cluster) troubled(err error, query Query) Row {
 	switch {
 	case errors.Is(err, errEmpty):
 		row.Trouble = Empty
-		row.Message = fmt.Sprintf("It has no %s in namespace %s: deploy channeld or run channeld sync there, or pass another --state-namespace.",
+		row.Message = fmt.Sprintf("It has no %s in namespace %s: "+
+			"deploy channeld or run channeld sync there, or pass another --state-namespace.",
 			strings.TrimSpace("channel "+query.Channel), query.StateNamespace)
 	case apierrors.IsForbidden(err):
 		row.Trouble = Forbidden
-		row.Message = fmt.Sprintf("You may not read the ConfigMaps and Leases of namespace %s: ask for the role channeld-review, from deploy/review.", query.StateNamespace)
+		row.Message = fmt.Sprintf("You may not read the ConfigMaps and Leases of namespace %s: "+
+			"ask for the role channeld-review, from deploy/review.", query.StateNamespace)
 	case apierrors.IsUnauthorized(err):
 		row.Trouble, row.Message = Forbidden, "It has refused your credentials: log in again."
 	case errors.Is(err, context.DeadlineExceeded):
-		row.Message = fmt.Sprintf("It has not answered within %s: check your network or VPN, or raise --request-timeout.", query.Timeout)
+		row.Message = fmt.Sprintf("It has not answered within %s: "+
+			"check your network or VPN, or raise --request-timeout.", query.Timeout)
 	default:
 		if withURL, ok := errors.AsType[*url.Error](err); ok {
 			err = withURL.Err
@@ -142,7 +146,7 @@ func (c Cluster) troubled(err error, query Query) Row {
 	return row
 }
 
-// Of puts the rows of clusters together, and tells which are behind.
+// Of joins the rows of several clusters, and marks the rows that are behind.
 func Of(clusters ...[]Row) Fleet {
 	f := Fleet{Rows: slices.Concat(clusters...)}
 	for i, row := range f.Rows {
@@ -153,7 +157,7 @@ func Of(clusters ...[]Row) Fleet {
 	return f
 }
 
-// Addons returns the names of all, sorted.
+// Addons returns the sorted names of the addons of all clusters.
 func (f Fleet) Addons() []string {
 	names := sets.New[string]()
 	for _, row := range f.Rows {

@@ -12,12 +12,14 @@ import (
 	"channeld.io/channeld/internal/report/status"
 )
 
-// retryEvery is how often a wait asks again after a cluster with no status.
+// retryEvery is how often Wait asks a cluster again that has given no status.
 const retryEvery = time.Second
 
-// Wait returns once every cluster is as wanted, or one never will,
-// or the time is up. done is told of each that is ready.
-func Wait(ctx context.Context, clusters []Cluster, query Query, goal status.Goal, timeout time.Duration, done func()) (Fleet, error) {
+// Wait returns when every cluster has reached the goal, when some cluster can no longer reach it, or when the
+// timeout ends. It calls done for each cluster that reaches the goal.
+func Wait(
+	ctx context.Context, clusters []Cluster, query Query, goal status.Goal, timeout time.Duration, done func(),
+) (Fleet, error) {
 	waiting, stop := context.WithCancel(ctx)
 	defer stop()
 	rows, errs := parallel.Try(clusters, len(clusters), func(c Cluster) ([]Row, error) {
@@ -27,7 +29,7 @@ func Wait(ctx context.Context, clusters []Cluster, query Query, goal status.Goal
 			done()
 			return []Row{row}, nil
 		case waiting.Err() != nil && ctx.Err() == nil:
-			return c.Read(ctx, query), nil // another has failed
+			return c.Read(ctx, query), nil // Another cluster has failed.
 		case status.IsFinal(err) || errors.Is(err, errSeveral):
 			stop()
 		}
@@ -56,7 +58,7 @@ func (c Cluster) wait(ctx context.Context, query Query, goal status.Goal, deadli
 	if len(rows) > 1 {
 		return row, errSeveral
 	}
-	connection, _ := c.Connect() // it has been read
+	connection, _ := c.Connect() // Connect has already succeeded, or there would be no status.
 	store := &record.Store{Connection: connection, Namespace: query.StateNamespace, Channel: row.Channel}
 	last, err := status.Wait(ctx, store, goal, max(time.Until(deadline), query.Timeout), func(*status.Status) {})
 	row.Status = cmp.Or(last, row.Status)

@@ -4,16 +4,17 @@ import (
 	"fmt"
 	"strings"
 
+	"channeld.io/channeld/internal/base/phrase"
 	"channeld.io/channeld/internal/base/printable"
 	"channeld.io/channeld/internal/record"
 )
 
 // Message is the body of a notification. Fields may be added, and none is removed.
 type Message struct {
-	// Text is all of it in Markdown, as Slack and Mattermost show it.
+	// Text is the whole message in Markdown, as Slack and Mattermost show it.
 	Text    string `json:"text"`
 	Cluster string `json:"cluster,omitempty"`
-	// Channel is not called so, since that key would name a channel of the chat.
+	// The JSON key is not "channel", because a chat would take that key for the name of a chat channel.
 	Channel  string   `json:"channeldChannel"`
 	Revision string   `json:"revision"`
 	Changes  []Change `json:"changes"`
@@ -37,14 +38,15 @@ func newMessage(cluster, channel, revision string, changes []Change) Message {
 	for _, change := range changes[:min(len(changes), changesInText)] {
 		lines = append(lines, "• "+sentence(change))
 		if change.Command != "" {
-			// To a shell this is the same command, and to a chat no longer a host's name.
+			// A shell ignores the backslashes, and they keep a chat from making a link of a name with dots.
 			lines = append(lines, "   Run `"+strings.ReplaceAll(change.Command, ".", `\.`)+"`")
 		}
 	}
 	if more := len(changes) - changesInText; more > 0 {
-		lines = append(lines, fmt.Sprintf("and %d more", more))
+		lines = append(lines, phrase.AndMore(more))
 	}
-	return Message{Text: strings.Join(lines, "\n"), Cluster: cluster, Channel: channel, Revision: revision, Changes: changes}
+	text := strings.Join(lines, "\n")
+	return Message{Text: text, Cluster: cluster, Channel: channel, Revision: revision, Changes: changes}
 }
 
 func sentence(change Change) string {
@@ -69,8 +71,11 @@ func sentence(change Change) string {
 	return text
 }
 
-// defuser breaks up what a chat would make a mention or a link of, even in code. The two
-// chats do not agree on escapes, so it uses look-alikes and a space of no width.
-var defuser = strings.NewReplacer("`", "'", "<", "‹", ">", "›", "&", "＆", "@", "@\u200b", "://", ":\u200b//", ".", ".\u200b", "](", "]\u200b(")
+// defuser breaks up text that a chat would turn into a mention or a link, even inside code. Slack and Mattermost do
+// not agree on escapes, so defuser uses similar characters and a zero-width space.
+var defuser = strings.NewReplacer(
+	"`", "'", "<", "‹", ">", "›", "&", "＆",
+	"@", "@\u200b", "://", ":\u200b//", ".", ".\u200b", "](", "]\u200b(",
+)
 
 func quoted(text string) string { return "`" + defuser.Replace(printable.Line(text)) + "`" }

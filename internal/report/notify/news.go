@@ -3,7 +3,6 @@ package notify
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -11,12 +10,13 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/internal/base/phrase"
 	"channeld.io/channeld/internal/reconcile/brakes"
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
 )
 
-// heldSuffix makes an addon's topic that of its held deletes. No label has a slash.
+// heldSuffix is added to an addon's label to form the topic of the addon's held deletes. No label has a slash.
 const heldSuffix = "/held"
 
 // Held and Released are the states of deletes.
@@ -25,7 +25,7 @@ const (
 	Released = "Released"
 )
 
-// Change is one piece of news.
+// Change is one change of state that a notification reports.
 type Change struct {
 	// Addon is empty for the channel itself.
 	Addon string `json:"addon,omitempty"`
@@ -39,7 +39,8 @@ type Change struct {
 	topic, mark string
 }
 
-// news compares a record with what has been told of it. command completes a command line.
+// news returns the changes between a record and the notifications that have been sent. command turns arguments into
+// a whole command line.
 func news(state *record.State, told map[string]string, command func(arguments string) string) (changes []Change) {
 	labels := sets.KeySet(state.Addons).Insert("")
 	for topic := range told {
@@ -51,7 +52,8 @@ func news(state *record.State, told map[string]string, command func(arguments st
 	}
 	for _, label := range sets.List(labels) {
 		name := state.NameOf(label)
-		for _, change := range []Change{stateOf(label, state.Addons[label], problems[name]), holdOf(label, state, problems[name], told)} {
+		own := problems[name]
+		for _, change := range []Change{stateOf(label, state.Addons[label], own), holdOf(label, state, own, told)} {
 			if change.State == "" || change.mark == told[change.topic] {
 				continue
 			}
@@ -65,7 +67,8 @@ func news(state *record.State, told map[string]string, command func(arguments st
 	return changes
 }
 
-// stateOf returns no State for one that is on its way, since health is not to be announced before it is there.
+// stateOf returns the change that describes an addon's phase. The State is empty while the addon is still
+// progressing, because a recovery must not be announced before the addon is healthy.
 func stateOf(label string, addon *record.Addon, problems []record.Problem) Change {
 	change := Change{topic: label}
 	phase := cmp.Or(addon, &record.Addon{Phase: record.Gone}).Phase
@@ -93,7 +96,7 @@ func stateOf(label string, addon *record.Addon, problems []record.Problem) Chang
 	return change
 }
 
-// holdOf tells of holds once, and again when there are more.
+// holdOf reports an addon's held deletes once, and again when their number grows.
 func holdOf(label string, state *record.State, problems []record.Problem, told map[string]string) Change {
 	held := slices.DeleteFunc(slices.Clone(problems), func(p record.Problem) bool {
 		return p.Type != string(result.Held) || brakes.Name(p.Brake).EndsByItself()
@@ -104,9 +107,10 @@ func holdOf(label string, state *record.State, problems []record.Problem, told m
 	case len(held) == 0:
 		change.State = Released
 	case len(held) > before:
-		change.State, change.mark, change.Message, change.Command = Held, strconv.Itoa(len(held)), held[0].Reason, strings.TrimSpace("status "+label)
+		change.State, change.mark = Held, strconv.Itoa(len(held))
+		change.Message, change.Command = held[0].Reason, strings.TrimSpace("status "+label)
 		if len(held) > 1 {
-			change.Message += fmt.Sprintf("; and %d more", len(held)-1)
+			change.Message += "; " + phrase.AndMore(len(held)-1)
 		}
 		if held[0].Brake != "" && state.Hold != "" {
 			change.Command = "prune approve " + state.Hold
@@ -115,7 +119,7 @@ func holdOf(label string, state *record.State, problems []record.Problem, told m
 	return change
 }
 
-// after returns what has been told once some changes have.
+// after returns the new value of record.State.Notified once some changes have been sent.
 func after(told map[string]string, changes []Change) map[string]string {
 	next := map[string]string{}
 	maps.Copy(next, told)

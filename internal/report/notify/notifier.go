@@ -13,25 +13,25 @@ import (
 )
 
 const (
-	// A change is told once it has stood for settle, so that what happens together makes one
-	// message, and what is over in a moment none. A source is often down for one poll.
+	// A change is sent after it has lasted for settle. So changes that happen together share a message, and a change
+	// that is soon over causes no message. A source gets longer, because it is often down for one poll.
 	settle       = 2 * time.Second
 	sourceSettle = 30 * time.Second
 )
 
-// Notifier tells a Receiver of one channel's changes, beside its passes.
+// Notifier sends one channel's changes to a Receiver. It runs beside the channel's passes, and never delays them.
 type Notifier struct {
 	*Receiver
 	Channel, StateNamespace string
-	// Record returns the record as it now is, and Told enters in it what has been sent.
+	// Record returns the current record. Told stores in the record which changes have been sent.
 	Record func() record.State
 	Told   func(map[string]string)
 
-	// since holds when each change that has yet to be told was first seen.
+	// since holds the time at which each unsent change was first seen.
 	since map[[2]string]time.Time
 }
 
-// Run looks at the record after each signal, until ctx ends.
+// Run checks the record for changes after each pass, until ctx ends.
 func (n *Notifier) Run(ctx context.Context, passes <-chan struct{}) {
 	var again <-chan time.Time
 	for failures := 0; ; {
@@ -62,19 +62,19 @@ func (n *Notifier) Run(ctx context.Context, passes <-chan struct{}) {
 	}
 }
 
-// tell sends what has settled, and returns how long until more has, or zero.
+// tell sends the changes that have lasted long enough. It returns the time until the next change is due, or zero.
 func (n *Notifier) tell(ctx context.Context) (wait time.Duration, err error) {
 	state, now := n.Record(), time.Now()
 	since := map[[2]string]time.Time{}
 	var settled []Change
 	ripe := false
 	for _, change := range news(&state, state.Notified, n.command) {
-		key, patience := [2]string{change.topic, change.mark}, settle
+		key, delay := [2]string{change.topic, change.mark}, settle
 		if change.topic == "" && change.mark != "" {
-			patience = sourceSettle
+			delay = sourceSettle
 		}
 		since[key] = cmp.Or(n.since[key], now)
-		left := since[key].Add(patience).Sub(now)
+		left := since[key].Add(delay).Sub(now)
 		ripe = ripe || left <= 0
 		if left <= settle/2 {
 			settled = append(settled, change)

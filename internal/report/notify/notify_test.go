@@ -30,7 +30,8 @@ func TestEachChangeOfStateIsNewsOnce(t *testing.T) {
 		{record.Ready, nil, "Released: "},
 		{record.Ready, []record.Problem{{Type: "failed"}}, "Failed: status"},
 	} {
-		state := &record.State{Addons: map[string]*record.Addon{"dns": {Name: "dns", Phase: step.phase}}, Problems: step.problems, Hold: "abc"}
+		addons := map[string]*record.Addon{"dns": {Name: "dns", Phase: step.phase}}
+		state := &record.State{Addons: addons, Problems: step.problems, Hold: "abc"}
 		changes, got := news(state, told, func(arguments string) string { return arguments }), ""
 		for _, change := range changes {
 			got += change.State + ": " + change.Command
@@ -44,7 +45,9 @@ func TestEachChangeOfStateIsNewsOnce(t *testing.T) {
 
 func TestUsersTextCanNeitherMentionNorLink(t *testing.T) {
 	const hostile = "` <!channel> @here <https://example.com|a> [a](//example.com) example.com\n# big"
-	changes := slices.Repeat([]Change{{Addon: hostile, State: "Failed", Message: strings.Repeat(hostile, 100), Command: "channeld status example.com"}}, 100)
+	message := strings.Repeat(hostile, 100)
+	change := Change{Addon: hostile, State: "Failed", Message: message, Command: "channeld status example.com"}
+	changes := slices.Repeat([]Change{change}, 100)
 	text := newMessage(hostile, "addons", hostile, changes).Text
 	for _, live := range []string{"<", "@here", "://", "](", "example.com", "\n#"} {
 		if strings.Contains(text, live) {

@@ -19,9 +19,9 @@ const sendTimeout = 10 * time.Second
 
 // Receiver is where notifications go.
 type Receiver struct {
-	// URLFile is read for each message, so that a rotated one takes effect.
+	// URLFile is read for each message, so that a rotated URL takes effect.
 	URLFile string
-	// Cluster is what messages call it.
+	// Cluster is the name that messages give the cluster.
 	Cluster string
 	Client  *http.Client
 }
@@ -37,22 +37,24 @@ func (r *Receiver) url() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if location, err := url.Parse(text); err != nil || location.Host == "" || location.Scheme != "https" && location.Scheme != "http" {
+	location, err := url.Parse(text)
+	if err != nil || location.Host == "" || location.Scheme != "https" && location.Scheme != "http" {
 		return "", fmt.Errorf("%s does not hold an http(s) URL", r.URLFile)
 	}
 	return text, nil
 }
 
-// send returns no error that has any part of the URL, all of which may be secret.
+// send posts a message. Its errors quote no part of the URL, because the whole URL may be secret.
 func (r *Receiver) send(ctx context.Context, message Message) error {
 	location, err := r.url()
 	if err != nil {
 		return err
 	}
-	body, _ := json.Marshal(message) // it is all strings
+	body, _ := json.Marshal(message) // A message has only strings, so this cannot fail.
 	ctx, stop := context.WithTimeout(ctx, sendTimeout)
 	defer stop()
-	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, location, bytes.NewReader(body)) // it has been parsed
+	// The method url has checked the URL.
+	request, _ := http.NewRequestWithContext(ctx, http.MethodPost, location, bytes.NewReader(body))
 	request.Header.Set("Content-Type", "application/json")
 	reply, err := r.Client.Do(request)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)

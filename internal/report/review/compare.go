@@ -23,8 +23,8 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// Compare returns what a cluster that has one source would undergo with another. Objects
-// that name no namespace are in the one given.
+// Compare returns what would happen in a cluster if its source changed from base to next. namespace is the
+// namespace of objects that name none.
 func Compare(base, next *channel.Channel, namespace string) (*result.Result, error) {
 	r := &result.Result{Outcomes: result.Notices(next.Notices...)}
 	before := map[manifest.ID]channel.Declaration{}
@@ -33,14 +33,18 @@ func Compare(base, next *channel.Channel, namespace string) (*result.Result, err
 	}
 	unknown, broken := brokenAddons(base), brokenAddons(next)
 	for _, name := range slices.Sorted(maps.Keys(unknown)) {
-		r.Outcomes = append(r.Outcomes, result.Outcome{Addon: name, Action: result.Notice, Reason: "addon " + name + " does not load in the base, so it has no objects there: " + errlist.Split(unknown[name])[0].Error()})
+		cause := errlist.Split(unknown[name])[0].Error()
+		reason := "addon " + name + " does not load in the base, so it has no objects there: " + cause
+		r.Outcomes = append(r.Outcomes, result.Outcome{Addon: name, Action: result.Notice, Reason: reason})
 	}
 	for name, err := range broken {
 		r.Outcomes = append(r.Outcomes, result.Failures(name, err)...)
 	}
 
 	declared := next.Declarations(nil, namespace)
-	changes, errs := parallel.Try(declared, runtime.GOMAXPROCS(0), func(d channel.Declaration) (result.Outcome, error) { return changeOf(before[d.ID], d) })
+	changes, errs := parallel.Try(declared, runtime.GOMAXPROCS(0), func(d channel.Declaration) (result.Outcome, error) {
+		return changeOf(before[d.ID], d)
+	})
 	for i, change := range changes {
 		delete(before, declared[i].ID)
 		if change.Action != result.Unchanged {
@@ -70,7 +74,7 @@ func brokenAddons(c *channel.Channel) map[string]error {
 	return broken
 }
 
-// changeOf is given the zero value for an object that is new.
+// changeOf compares two declarations of an object. before is the zero value if the object is new.
 func changeOf(before, after channel.Declaration) (change result.Outcome, err error) {
 	change = result.Outcome{Addon: after.Addon.Name, Object: after.ID, Place: after.Position, Action: result.Unchanged}
 	switch {
@@ -94,19 +98,27 @@ func changeOf(before, after channel.Declaration) (change result.Outcome, err err
 	return change, err
 }
 
-// holdsData are the kinds that the guards keep if anything would be lost with them.
+// holdsData lists the kinds that the guards keep if deleting the object would delete other objects too.
 var holdsData = []schema.GroupKind{manifest.Namespace, manifest.CRD}
 
-// removalOf knows only what the manifests tell. In a cluster, the guards and brakes may hold more.
+// removalOf predicts what happens to an object that leaves the source. It knows only the manifests: in a cluster,
+// the guards and brakes may hold more deletes.
 func removalOf(d channel.Declaration, next *channel.Channel, brokenAddon string) result.Outcome {
 	removal := result.Outcome{Addon: d.Addon.Name, Object: d.ID, Action: result.Deleted}
 	spec := d.Addon.Prune
-	if at := slices.IndexFunc(next.Addons, func(addon *channel.Addon) bool { return addon.Name == d.Addon.Name }); at >= 0 {
+	isItsAddon := func(addon *channel.Addon) bool { return addon.Name == d.Addon.Name }
+	if at := slices.IndexFunc(next.Addons, isItsAddon); at >= 0 {
 		spec = next.Addons[at].Prune
 	}
 	const channelName = "base"
 	marked := d.Marked(manifest.Marks{Channel: channelName, Addon: d.Addon.Label, Hash: d.Digest})
-	object := cluster.Describe(d.GroupKind(), &metav1.ObjectMeta{Name: d.Name, Namespace: d.Namespace, Labels: marked.Labels, Annotations: marked.Annotations})
+	metadata := &metav1.ObjectMeta{
+		Name:        d.Name,
+		Namespace:   d.Namespace,
+		Labels:      marked.Labels,
+		Annotations: marked.Annotations,
+	}
+	object := cluster.Describe(d.GroupKind(), metadata)
 	verdict := (&pruner.Pruner{Channel: channelName}).Screen(pruner.Candidate{Object: object})
 	allowed := d.Annotations[manifest.PruneAnnotation] == manifest.PruneAllow
 	switch {
@@ -129,7 +141,9 @@ func removalOf(d channel.Declaration, next *channel.Channel, brokenAddon string)
 func covers(spec *channel.PruneSpec, object *manifest.Object) bool {
 	return spec != nil && (spec.Auto || slices.ContainsFunc(spec.Kinds, func(kind pruner.KindSpec) bool {
 		selector, err := labels.Parse(kind.LabelSelector)
-		inNamespace := len(kind.Namespaces) == 0 || object.Namespace == "" || slices.Contains(kind.Namespaces, object.Namespace)
-		return err == nil && kind.GroupKind() == object.GroupKind() && inNamespace && selector.Matches(labels.Set(object.Labels))
+		anywhere := len(kind.Namespaces) == 0 || object.Namespace == ""
+		inNamespace := anywhere || slices.Contains(kind.Namespaces, object.Namespace)
+		sameKind := kind.GroupKind() == object.GroupKind()
+		return err == nil && sameKind && inNamespace && selector.Matches(labels.Set(object.Labels))
 	}))
 }

@@ -17,8 +17,8 @@ import (
 	"channeld.io/channeld/internal/record"
 )
 
-// CommentLimit is a little less than the most that GitHub takes in a comment. Bytes are
-// counted, which are never fewer than characters.
+// CommentLimit is a little below GitHub's limit for a comment. GitHub counts characters and this package counts
+// bytes, which is safe because a character has at least one byte.
 const CommentLimit = 65_000
 
 // roomForEnding keeps space for the lines that say what has been cut.
@@ -40,7 +40,7 @@ type comment struct {
 	cut int
 }
 
-// add leaves out what would take the comment past a size.
+// add appends a text, unless the comment would then exceed size. It counts the texts that it leaves out.
 func (c *comment) add(text string, size int) {
 	if c.Len()+len(text) > size-roomForEnding {
 		c.cut++
@@ -53,12 +53,13 @@ func (c *comment) add(text string, size int) {
 func (r Report) Markdown() string {
 	var c comment
 	c.WriteString("### channeld: " + r.verdict() + "\n\n" + r.subject() + "\n")
-	// No part may crowd out those after it altogether.
+	// Each section has a size limit, so that the later sections keep some room.
 	for i, section := range sections {
 		c.list(section.title, r.with(section.actions...), CommentLimit*(i+2)/8)
 	}
 	r.writeSummary(&c, CommentLimit*5/8)
-	c.list("Notes", r.with(result.Waiting, result.Terminating, result.Suspended, result.Kept, result.Notice), CommentLimit*6/8)
+	notes := r.with(result.Waiting, result.Terminating, result.Suspended, result.Kept, result.Notice)
+	c.list("Notes", notes, CommentLimit*6/8)
 
 	changed := slices.DeleteFunc(slices.Clone(r.Changes), func(e Entry) bool { return !e.Action.Applies() })
 	slices.SortStableFunc(changed, func(a, b Entry) int { return strings.Compare(a.Addon, b.Addon) })
@@ -66,7 +67,7 @@ func (r Report) Markdown() string {
 		c.WriteString("\n#### Diffs\n")
 	}
 	for i, entry := range changed {
-		// One large diff must not take the room of many small ones.
+		// One large diff must not take the room of many small diffs.
 		share := max((CommentLimit-c.Len())/(len(changed)-i), min(4000, CommentLimit-c.Len()))
 		c.add(folded(entry, share-roomForEnding), CommentLimit)
 	}
@@ -77,12 +78,13 @@ func (r Report) Markdown() string {
 }
 
 func (r Report) verdict() string {
+	onlyHeldOrKept := len(r.with(result.Held, result.Kept, result.Notice)) == len(r.Changes)
 	switch {
 	case r.Failed:
 		return "this would fail"
 	case len(r.with(sections[1].actions...)) > 0:
 		return "this would delete objects"
-	case r.Differs && len(r.with(result.Held)) > 0 && len(r.with(result.Held, result.Kept, result.Notice)) == len(r.Changes):
+	case r.Differs && len(r.with(result.Held)) > 0 && onlyHeldOrKept:
 		return "deletes would be held"
 	case r.Differs:
 		return "this would make changes"
@@ -123,7 +125,11 @@ func (c *comment) list(title string, entries []Entry, size int) {
 
 func (r Report) writeSummary(c *comment, size int) {
 	columns := [][]result.Action{
-		{result.Created}, {result.Adopted, result.Updated, result.Repaired}, sections[1].actions, {result.Held}, {result.Failed},
+		{result.Created},
+		{result.Adopted, result.Updated, result.Repaired},
+		sections[1].actions,
+		{result.Held},
+		{result.Failed},
 	}
 	counts, suspended := map[string][]int{}, sets.New[string]()
 	for _, e := range r.Changes {
@@ -140,7 +146,8 @@ func (r Report) writeSummary(c *comment, size int) {
 		}
 	}
 	if len(counts) > 0 {
-		c.WriteString("\n| Addon | Created | Changed | Deleted | Held | Failed |\n| --- | ---: | ---: | ---: | ---: | ---: |\n")
+		c.WriteString("\n| Addon | Created | Changed | Deleted | Held | Failed |\n" +
+			"| --- | ---: | ---: | ---: | ---: | ---: |\n")
 	}
 	for _, addon := range slices.Sorted(maps.Keys(counts)) {
 		row := "| " + strings.ReplaceAll(code(addon), "|", `\|`)
@@ -154,9 +161,10 @@ func (r Report) writeSummary(c *comment, size int) {
 	}
 }
 
-// folded returns a diff that a click opens, cut at a line to about a size.
+// folded returns a diff in a collapsed block. It cuts the diff at the end of a line, to about size bytes.
 func folded(e Entry, size int) string {
-	summary := fmt.Sprintf("\n<details><summary>%s: <code>%s</code></summary>\n\n", e.Action, html.EscapeString(printable.Line(e.Addon+": "+e.Object.String())))
+	title := html.EscapeString(printable.Line(e.Addon + ": " + e.Object.String()))
+	summary := fmt.Sprintf("\n<details><summary>%s: <code>%s</code></summary>\n\n", e.Action, title)
 	text, rest := printable.Lines(cmp.Or(e.Diff, "Only channeld's own marks change.\n")), ""
 	if room := max(0, size-len(summary)); len(text) > room {
 		end := strings.LastIndexByte(text[:room], '\n') + 1
@@ -166,7 +174,7 @@ func folded(e Entry, size int) string {
 	return summary + fence + "diff\n" + text + fence + "\n" + rest + "\n</details>\n"
 }
 
-// code shows a line as it is: in it nothing is a link, a mention or HTML.
+// code formats a line as inline code, in which nothing becomes a link, a mention or HTML.
 func code(text string) string {
 	text = printable.Line(text)
 	fence := fenceFor(text, 1)

@@ -21,12 +21,15 @@ func TestACommentFitsWhateverItHoldsAndHasDeletesFirst(t *testing.T) {
 		"many diffs":     slices.Repeat([]Entry{entry(result.Created, "a", strings.Repeat("+ a\n", 100))}, 5000),
 		"many deletes":   slices.Repeat([]Entry{entry(result.Deleted, "a", "")}, 5000),
 	} {
-		text := Report{Differs: true, Changes: append(changes, entry(result.Held, "last", ""), entry(result.Updated, "z", "+ small\n"))}.Markdown()
+		all := append(changes, entry(result.Held, "last", ""), entry(result.Updated, "z", "+ small\n"))
+		text := Report{Differs: true, Changes: all}.Markdown()
 		held, diffs := strings.Index(text, "**held** in `last`"), strings.Index(text, "#### Diffs")
-		if len(text) > CommentLimit || !utf8.ValidString(text) || held < 0 || held > diffs || strings.Count(text, "<details>") != strings.Count(text, "</details>") {
+		unbalanced := strings.Count(text, "<details>") != strings.Count(text, "</details>")
+		if len(text) > CommentLimit || !utf8.ValidString(text) || held < 0 || held > diffs || unbalanced {
 			t.Errorf("%s: %d bytes, with the hold at %d and the diffs at %d", name, len(text), held, diffs)
 		}
-		if !strings.Contains(text, "are cut") && !strings.Contains(text, "do not fit") || len(changes) == 1 && !strings.Contains(text, "+ small") {
+		saysCut := strings.Contains(text, "are cut") || strings.Contains(text, "do not fit")
+		if !saysCut || len(changes) == 1 && !strings.Contains(text, "+ small") {
 			t.Errorf("%s: it does not say what it lacks, or lacks a small diff", name)
 		}
 	}
@@ -38,7 +41,13 @@ func TestUsersTextStaysTextInAComment(t *testing.T) {
 		{Action: result.Updated, Addon: hostile, Diff: "+```\n+</details>\n"},
 		{Action: result.Failed, Message: "a\n# " + hostile},
 	}}.Markdown()
-	for _, want := range []string{"| `` `\\|@team </code><b> `` |", "<code>`|@team &lt;/code&gt;&lt;b&gt;", "````diff\n+```\n", ": `` a\\n# `|@team </code><b> ``\n"} {
+	wanted := []string{
+		"| `` `\\|@team </code><b> `` |",
+		"<code>`|@team &lt;/code&gt;&lt;b&gt;",
+		"````diff\n+```\n",
+		": `` a\\n# `|@team </code><b> ``\n",
+	}
+	for _, want := range wanted {
 		if !strings.Contains(text, want) {
 			t.Errorf("it lacks %q:\n%s", want, text)
 		}

@@ -17,7 +17,7 @@ import (
 type Report struct {
 	Channel  string `json:"channel,omitempty"`
 	Revision string `json:"revision"`
-	// Base is the revision that it is compared with, if that is not a cluster.
+	// Base is the revision that the source is compared with. It is empty for a comparison with a cluster.
 	Base string `json:"base,omitempty"`
 	// SkipsSecrets is set if changes to Secrets may have gone unseen.
 	SkipsSecrets bool `json:"skipsSecrets,omitempty"`
@@ -27,7 +27,7 @@ type Report struct {
 	Changes []Entry `json:"changes"`
 }
 
-// Entry is what would happen to one object, or is said of an addon or the channel.
+// Entry says what would happen to one object, or is a message about an addon or the channel.
 type Entry struct {
 	Action result.Action `json:"action"`
 	Addon  string        `json:"addon,omitempty"`
@@ -36,7 +36,7 @@ type Entry struct {
 	File    string `json:"file,omitempty"`
 	Message string `json:"message"`
 	Brake   string `json:"brake,omitempty"`
-	// Suspended is set if it happens only once its addon is resumed.
+	// Suspended is set if the change happens only after the addon is resumed.
 	Suspended bool   `json:"suspended,omitempty"`
 	Diff      string `json:"diff,omitempty"`
 }
@@ -45,7 +45,8 @@ type Entry struct {
 func NewReport(channel, base string, r *result.Result) Report {
 	report := Report{Channel: channel, Revision: r.Revision, Base: base, Changes: []Entry{}}
 	for _, o := range slices.Concat(result.Failures("", r.Err), r.Outcomes) {
-		report.Differs = report.Differs || o.Action.Changes() || slices.Contains([]result.Action{result.Held, result.Waiting, result.Pending}, o.Action)
+		isPutOff := slices.Contains([]result.Action{result.Held, result.Waiting, result.Pending}, o.Action)
+		report.Differs = report.Differs || o.Action.Changes() || isPutOff
 		report.Failed = report.Failed || o.Action == result.Failed
 		report.Changes = append(report.Changes, Entry{
 			Action:    o.Action,
@@ -61,7 +62,8 @@ func NewReport(channel, base string, r *result.Result) Report {
 	return report
 }
 
-// Only leaves in a result what concerns some addons, or the whole channel. known are the source's addons.
+// Only removes from a result the outcomes of all but the named addons. Outcomes of the whole channel stay. known
+// lists the source's addons.
 func Only(r *result.Result, addons []string, known []*channel.Addon) error {
 	if len(addons) == 0 || r.Err != nil {
 		return nil //nolint:nilerr // the result tells of its own error
@@ -79,6 +81,8 @@ func Only(r *result.Result, addons []string, known []*channel.Addon) error {
 			return fmt.Errorf("there is no addon %q%s", name, suggest.Near(name, sets.List(names)))
 		}
 	}
-	r.Outcomes = slices.DeleteFunc(r.Outcomes, func(o result.Outcome) bool { return o.Addon != "" && !slices.Contains(addons, o.Addon) })
+	r.Outcomes = slices.DeleteFunc(r.Outcomes, func(o result.Outcome) bool {
+		return o.Addon != "" && !slices.Contains(addons, o.Addon)
+	})
 	return nil
 }

@@ -10,16 +10,24 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// UnreadSecrets returns what can be said of Secrets without reading any: which of the
-// declared ones check refuses, and which addons would take some along as they leave.
-func UnreadSecrets(source *channel.Channel, recorded map[string]*record.Addon, check func(*manifest.Object) error) (outcomes []result.Outcome) {
+// UnreadSecrets returns the outcomes for Secrets that are known without reading any Secret: the declared Secrets
+// that check refuses, and the addons that leave the source and have Secrets to prune.
+func UnreadSecrets(
+	source *channel.Channel, recorded map[string]*record.Addon, check func(*manifest.Object) error,
+) (outcomes []result.Outcome) {
 	for _, addon := range source.Addons {
 		for _, object := range addon.Objects {
 			if object.GroupKind() != manifest.Secret || object.Skip != spec.SkippedSecret {
 				continue
 			}
 			if err := check(object); err != nil {
-				outcomes = append(outcomes, result.Outcome{Addon: addon.Name, Object: object.ID, Place: object.Position, Action: result.Failed, Reason: err.Error()})
+				outcomes = append(outcomes, result.Outcome{
+					Addon:  addon.Name,
+					Object: object.ID,
+					Place:  object.Position,
+					Action: result.Failed,
+					Reason: err.Error(),
+				})
 			}
 		}
 	}
@@ -27,7 +35,8 @@ func UnreadSecrets(source *channel.Channel, recorded map[string]*record.Addon, c
 		_, hasSecrets := addon.Kinds[manifest.Secret.String()]
 		stays := slices.ContainsFunc(source.Addons, func(declared *channel.Addon) bool { return declared.Name == addon.Name })
 		if hasSecrets && !stays && !addon.Left && addon.Prune != nil {
-			reason := "addon " + addon.Name + " leaves the source: its Secrets would be pruned, unless they have moved or are held"
+			reason := "addon " + addon.Name + " leaves the source: " +
+				"its Secrets would be pruned, unless they have moved or are held"
 			outcomes = append(outcomes, result.Outcome{Addon: addon.Name, Action: result.Pending, Reason: reason})
 		}
 	}

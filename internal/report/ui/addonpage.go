@@ -28,7 +28,7 @@ type channelPage struct {
 	History  []record.Revision
 }
 
-// problem is one with the command that ends it, if there is one.
+// problem is a problem of the status, with the command that resolves it if there is such a command.
 type problem struct {
 	status.Problem
 	Command string
@@ -43,16 +43,18 @@ type addonPage struct {
 	Graph  *graph
 }
 
-// missingPage is for an address that leads nowhere just now.
+// missingPage is shown for a cluster, channel or addon that does not exist or cannot be read now.
 type missingPage struct{ Title, Message string }
 
-// find answers by itself if it returns false.
+// find returns the cluster and the channel that a request names. If it returns false, it has already sent an error
+// page.
 func (s *server) find(w http.ResponseWriter, r *http.Request) (fleet.Cluster, fleet.Row, bool) {
 	context := r.URL.Query().Get("context")
 	cluster, row, found := s.readings.row(r.Context(), context, r.URL.Query().Get("channel"))
 	switch {
 	case !found:
-		render(s, w, http.StatusNotFound, "missing.html", missingPage{context, "There is no such cluster or channel here: choose one from the fleet."})
+		page := missingPage{context, "There is no such cluster or channel here: choose one from the fleet."}
+		render(s, w, http.StatusNotFound, "missing.html", page)
 	case row.Status == nil:
 		render(s, w, http.StatusOK, "missing.html", missingPage{context + ": " + string(row.Trouble), row.Message})
 	}
@@ -65,7 +67,7 @@ func (s *server) channel(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// channelPage has what concerns one addon, or with "" all.
+// channelPage returns the problems and the history of one addon, or of all addons if addon is "".
 func (s *server) channelPage(row fleet.Row, addon string) channelPage {
 	page := channelPage{Row: row, History: row.History(addon)}
 	for _, p := range row.Problems {
@@ -85,7 +87,8 @@ func (s *server) remedy(row fleet.Row, p status.Problem) string {
 	case p.Brake != "" && row.Hold != "":
 		return s.commands.Channeld(row.Context, row.Channel, "prune approve "+row.Hold)
 	case strings.Contains(p.Message, allow):
-		words := []string{"kubectl", "--context", row.Context, "annotate", "--overwrite", strings.ToLower(p.Object.GroupKind().String()) + "/" + p.Object.Name, allow}
+		target := strings.ToLower(p.Object.GroupKind().String()) + "/" + p.Object.Name
+		words := []string{"kubectl", "--context", row.Context, "annotate", "--overwrite", target, allow}
 		if p.Object.Namespace != "" {
 			words = append(words, "-n", p.Object.Namespace)
 		}
@@ -105,14 +108,15 @@ func (s *server) addon(w http.ResponseWriter, r *http.Request) {
 	name := r.URL.Query().Get("name")
 	addon := row.Addon(name)
 	if addon == nil {
-		render(s, w, http.StatusNotFound, "missing.html", missingPage{name, "This channel has no such addon, or no longer has it: choose one from the fleet."})
+		page := missingPage{name, "This channel has no such addon, or no longer has it: choose one from the fleet."}
+		render(s, w, http.StatusNotFound, "missing.html", page)
 		return
 	}
 	page := addonPage{channelPage: s.channelPage(row, name), Addon: *addon, Graph: newGraph(row.Status, name)}
 
 	ctx, stop := context.WithTimeout(r.Context(), objectsTimeout)
 	defer stop()
-	connection, _ := cluster.Connect() // it has been read
+	connection, _ := cluster.Connect() // Connect has already succeeded, or there would be no status.
 	objects, errs := row.Objects(ctx, connection, name)
 	unread := sets.New[string]()
 	for _, err := range errs {

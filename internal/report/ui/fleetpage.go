@@ -13,12 +13,12 @@ import (
 	"channeld.io/channeld/internal/report/status"
 )
 
-// fleetPage is the grid, as far as the filter lets it through.
+// fleetPage is the grid of clusters and addons that match the filter.
 type fleetPage struct {
 	Filter filter
 	Rows   []fleet.Row
 	Addons []string
-	// Clusters and Troubled count all of them, whatever the filter says.
+	// These fields count all clusters, also the clusters that the filter hides.
 	Clusters, Troubled, Behind int
 }
 
@@ -81,5 +81,6 @@ func needsAttention(row fleet.Row) bool {
 	if row.Status == nil {
 		return row.Trouble != fleet.Asking
 	}
-	return len(row.Urgent()) > 0 || slices.ContainsFunc(row.Addons, func(addon status.Addon) bool { return !isSettled(addon) })
+	isUnsettled := func(addon status.Addon) bool { return !isSettled(addon) }
+	return len(row.Urgent()) > 0 || slices.ContainsFunc(row.Addons, isUnsettled)
 }

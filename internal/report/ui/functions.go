@@ -14,7 +14,7 @@ import (
 	"channeld.io/channeld/internal/report/fleet"
 )
 
-// tone is a state's colour, and its sign for those who see no colour.
+// tone is the colour of a state, and a sign for readers who cannot tell colours apart.
 type tone struct{ Class, Sign string }
 
 var (
@@ -46,12 +46,12 @@ func toneOfProblem(action result.Action) tone {
 	return busy
 }
 
-// functions are those of the templates.
+// functions are the functions that the templates can call.
 var functions = template.FuncMap{
 	"tone":        toneOf,
 	"problemTone": toneOfProblem,
 	"short":       func(revision string) string { return fmt.Sprintf("%.12s", cmp.Or(revision, "none")) },
-	// A page that changed every second would lose its reader's place.
+	// The age has no seconds, because a page that changes every second makes the reader lose their place.
 	"age": func(t time.Time) string {
 		switch {
 		case t.IsZero():

@@ -15,7 +15,7 @@ const (
 	longestLabel          = 20
 )
 
-// graph draws an addon between all that it depends on and all that depends on it.
+// graph is a diagram of an addon, the addons that it depends on, and the addons that depend on it.
 type graph struct {
 	Width, Height int
 	Nodes         []node
@@ -29,7 +29,7 @@ type node struct {
 	Current bool
 }
 
-// edge leads from an addon to one that waits for it.
+// edge leads from an addon to an addon that depends on it.
 type edge struct{ X1, Y1, X2, Y2 int }
 
 func (e edge) Path() string {
@@ -37,7 +37,7 @@ func (e edge) Path() string {
 	return fmt.Sprintf("M%d %d C%d %d %d %d %d %d", e.X1, e.Y1, middle, e.Y1, middle, e.Y2, e.X2, e.Y2)
 }
 
-// newGraph returns nil for an addon that stands alone.
+// newGraph returns nil for an addon that has no dependencies and no dependents.
 func newGraph(s *status.Status, name string) *graph {
 	needs, neededBy := map[string][]string{}, map[string][]string{}
 	for _, addon := range s.Addons {
@@ -56,7 +56,8 @@ func newGraph(s *status.Status, name string) *graph {
 	placed := map[string]node{}
 	for _, addon := range sets.List(shown) {
 		column := columns[addon]
-		n := node{Addon: *s.Addon(addon), Label: addon, X: 2 + column*(nodeWidth+columnGap), Y: 2 + filled[column]*(nodeHeight+rowGap), Current: addon == name}
+		n := node{Addon: *s.Addon(addon), Label: addon, Current: addon == name}
+		n.X, n.Y = 2+column*(nodeWidth+columnGap), 2+filled[column]*(nodeHeight+rowGap)
 		if letters := []rune(addon); len(letters) > longestLabel {
 			n.Label = string(letters[:longestLabel-1]) + "…"
 		}
@@ -85,13 +86,13 @@ func reachable(from string, next map[string][]string) sets.Set[string] {
 	return found
 }
 
-// columnsOf puts each addon to the right of all that it needs.
+// columnsOf puts each addon to the right of all addons that it depends on.
 func columnsOf(shown sets.Set[string], needs map[string][]string) map[string]int {
 	columns := map[string]int{}
 	var place func(name string) int
 	place = func(name string) int {
 		if _, begun := columns[name]; !begun {
-			columns[name] = 0 // also ends a cycle, which a record may have for a moment
+			columns[name] = 0 // This also ends a cycle, which a record may have for a moment.
 			for _, other := range needs[name] {
 				if shown.Has(other) {
 					columns[name] = max(columns[name], place(other)+1)

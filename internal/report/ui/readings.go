@@ -11,16 +11,16 @@ import (
 )
 
 const (
-	// patience is how long a page waits for a cluster, before it shows what that said last.
-	patience = 500 * time.Millisecond
-	// A reading serves all pages for freshFor, and none after staleAfter.
+	// clusterTimeout is how long a page waits for a cluster before it shows the cluster's last answer.
+	clusterTimeout = 500 * time.Millisecond
+	// A reading younger than freshFor is reused. A reading older than staleAfter is not shown.
 	freshFor   = time.Second
 	staleAfter = 15 * time.Second
 )
 
-// readings keeps what each cluster said last, so that a slow one holds up no page.
+// readings keeps each cluster's last answer, so that a slow cluster delays no page.
 type readings struct {
-	// ctx outlasts the request that has begun a reading.
+	// ctx is the server's context, because a reading goes on after the request that started it has ended.
 	ctx      context.Context
 	clusters []fleet.Cluster
 	query    fleet.Query
@@ -37,12 +37,13 @@ type reading struct {
 
 func newReadings(ctx context.Context, clusters []fleet.Cluster, query fleet.Query) *readings {
 	r := &readings{ctx: ctx, clusters: clusters, query: query, last: map[string]reading{}}
-	r.asking.Timeout = patience
+	r.asking.Timeout = clusterTimeout
 	return r
 }
 
 func (r *readings) fleet(ctx context.Context) fleet.Fleet {
-	return fleet.Of(parallel.Map(r.clusters, len(r.clusters), func(c fleet.Cluster) []fleet.Row { return r.rows(ctx, c) })...)
+	rowsOf := func(c fleet.Cluster) []fleet.Row { return r.rows(ctx, c) }
+	return fleet.Of(parallel.Map(r.clusters, len(r.clusters), rowsOf)...)
 }
 
 func (r *readings) rows(ctx context.Context, c fleet.Cluster) []fleet.Row {
@@ -59,7 +60,8 @@ func (r *readings) rows(ctx context.Context, c fleet.Cluster) []fleet.Row {
 	if last := r.lastOf(c); time.Since(last.at) < staleAfter+r.query.Timeout {
 		return last.rows
 	}
-	return []fleet.Row{{Context: c.Context, Trouble: fleet.Asking, Message: "It has been asked, and has not answered yet."}}
+	message := "It has been asked, and has not answered yet."
+	return []fleet.Row{{Context: c.Context, Trouble: fleet.Asking, Message: message}}
 }
 
 func (r *readings) lastOf(c fleet.Cluster) reading {
@@ -68,7 +70,8 @@ func (r *readings) lastOf(c fleet.Cluster) reading {
 	return r.last[c.Context]
 }
 
-// row returns a channel of a cluster, or that cluster's trouble. found is false if there is neither.
+// row returns the row of a channel in a cluster, or the row that says why the cluster has no status. found is false
+// if there is no such row.
 func (r *readings) row(ctx context.Context, context, channel string) (c fleet.Cluster, row fleet.Row, found bool) {
 	at := slices.IndexFunc(r.clusters, func(c fleet.Cluster) bool { return c.Context == context })
 	if at < 0 {

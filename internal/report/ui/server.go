@@ -32,7 +32,7 @@ type server struct {
 	templates *template.Template
 }
 
-// NewServer returns the handler of all pages. Clusters are asked only while one is open.
+// NewServer returns the handler of all pages. It reads the clusters only while a page is open.
 func NewServer(ctx context.Context, clusters []fleet.Cluster, query fleet.Query, commands Commands) http.Handler {
 	s := &server{readings: newReadings(ctx, clusters, query), commands: commands}
 	s.templates = template.Must(template.New("").Funcs(functions).ParseFS(assets, "assets/*.html"))
@@ -41,19 +41,23 @@ func NewServer(ctx context.Context, clusters []fleet.Cluster, query fleet.Query,
 	mux.HandleFunc("GET /channel", s.channel)
 	mux.HandleFunc("GET /addon", s.addon)
 	for _, file := range []string{"page.css", "page.js"} {
-		mux.HandleFunc("GET /"+file, func(w http.ResponseWriter, r *http.Request) { http.ServeFileFS(w, r, assets, "assets/"+file) })
+		mux.HandleFunc("GET /"+file, func(w http.ResponseWriter, r *http.Request) {
+			http.ServeFileFS(w, r, assets, "assets/"+file)
+		})
 	}
 	return guarded(mux)
 }
 
-// guarded refuses a foreign Host, which is how another site would read the pages by rebinding its name.
+// guarded refuses a request whose Host is not loopback. Otherwise another site could read the pages by DNS
+// rebinding.
 func guarded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if !address.IsLoopback((&url.URL{Host: r.Host}).Hostname()) {
 			http.Error(w, "open this page by the address that channeld ui has printed", http.StatusMisdirectedRequest)
 			return
 		}
-		w.Header().Set("Content-Security-Policy", "default-src 'self'; img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'")
+		w.Header().Set("Content-Security-Policy",
+			"default-src 'self'; img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'")
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Referrer-Policy", "no-referrer")
 		w.Header().Set("Cache-Control", "no-store")

@@ -45,7 +45,7 @@ func Plain(corpus, dir string) error {
 	return err
 }
 
-// Charts returns the directories of real charts, which are those in CHANNELD_CHARTS.
+// Charts returns the directories of the real charts in CHANNELD_CHARTS.
 func Charts() ([]string, error) {
 	files, err := filepath.Glob(filepath.Join(os.Getenv("CHANNELD_CHARTS"), "*", "Chart.yaml"))
 	if len(files) == 0 {
@@ -57,7 +57,7 @@ func Charts() ([]string, error) {
 	return files, nil
 }
 
-// RequiredValues are those without which a real chart does not render, or renders little, as YAML.
+// RequiredValues holds, as YAML, the values without which a real chart does not render or renders little.
 var RequiredValues = map[string]string{
 	"aws-load-balancer-controller": "{clusterName: test}",
 	"cert-manager":                 "{crds: {enabled: true}}",

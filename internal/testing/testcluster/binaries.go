@@ -21,14 +21,14 @@ const (
 
 const (
 	packagedVersion = "1.34"
-	// builtVersion is the one that tools/controlplane/go.mod requires.
+	// builtVersion is the version that tools/controlplane/go.mod requires.
 	builtVersion = "v1.37.2"
 )
 
-// Binary returns the path of a program of the control plane: from
-// KUBEBUILDER_ASSETS if it is there, else from conda-forge if micromamba is
-// installed, else built from source. CHANNELD_CONTROL_PLANE=source asks for the
-// last. What is fetched or built is kept in the user's cache directory.
+// Binary returns the path of a program of the control plane. The program comes from KUBEBUILDER_ASSETS if that is
+// set, else from conda-forge if micromamba is installed, else from a build from source.
+// CHANNELD_CONTROL_PLANE=source forces the build. Fetched and built programs are kept in the user's cache
+// directory.
 func Binary(ctx context.Context, name string) (string, error) {
 	fromSource := os.Getenv("CHANNELD_CONTROL_PLANE") == "source"
 	if assets := os.Getenv("KUBEBUILDER_ASSETS"); assets != "" && !fromSource {
@@ -50,7 +50,7 @@ func usesConda() bool {
 	return err == nil && os.Getenv("CHANNELD_CONTROL_PLANE") != "source"
 }
 
-// cached fills a directory once, though several test processes ask at a time.
+// cached fills a directory of the cache once, even if several test processes ask at the same time.
 func cached(key string, fill func(dir string) error) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
@@ -89,13 +89,15 @@ func installPackages(ctx context.Context, dir string, packages ...string) error 
 }
 
 func build(ctx context.Context, dir string) error {
-	fmt.Fprintln(os.Stderr, "Building etcd and Kubernetes", builtVersion, "from source, once. This takes five to ten minutes.")
+	fmt.Fprintln(os.Stderr, "Building etcd and Kubernetes", builtVersion, "from source, once.",
+		"This takes five to ten minutes.")
 	root, err := moduleRoot(ctx)
 	if err != nil {
 		return err
 	}
 	bin := filepath.Join(dir, "bin")
-	command := exec.CommandContext(ctx, "go", "build", "-o", bin+"/", "-ldflags", "-s -w -X k8s.io/component-base/version.gitVersion="+builtVersion, "tool")
+	linkerFlags := "-s -w -X k8s.io/component-base/version.gitVersion=" + builtVersion
+	command := exec.CommandContext(ctx, "go", "build", "-o", bin+"/", "-ldflags", linkerFlags, "tool")
 	command.Dir, command.Env = filepath.Join(root, "tools", "controlplane"), append(os.Environ(), "CGO_ENABLED=0")
 	if err := run(command); err != nil {
 		return err

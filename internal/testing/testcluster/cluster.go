@@ -24,8 +24,8 @@ const startLimit = 3 * time.Minute
 type Options struct {
 	// Controllers runs kube-controller-manager.
 	Controllers bool
-	// Webhooks turns webhook admission on. Real addons register webhooks whose
-	// backends never start here, so it is for tests that serve their own.
+	// Webhooks turns webhook admission on. It is off by default, because real addons register webhooks whose backends
+	// never start here. Turn it on in a test that serves its own webhook.
 	Webhooks bool
 	// Audit keeps a log of requests; see Requests.
 	Audit bool
@@ -37,7 +37,7 @@ type Options struct {
 
 // Cluster is a running control plane.
 type Cluster struct {
-	// Config and Kubeconfig are those of an administrator.
+	// Config and Kubeconfig log in as an administrator.
 	Config     *rest.Config
 	Kubeconfig string
 
@@ -66,7 +66,8 @@ func Start(ctx context.Context, options Options) (c *Cluster, err error) {
 func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 	c.plane.Etcd = &envtest.Etcd{DataDir: filepath.Join(c.dir, "etcd"), StartTimeout: startLimit, StopTimeout: time.Minute}
 	server := c.plane.GetAPIServer()
-	server.CertDir, server.StartTimeout, server.StopTimeout = c.dir, startLimit, 3*time.Minute // it may wait a minute for a request
+	server.CertDir, server.StartTimeout = c.dir, startLimit
+	server.StopTimeout = 3 * time.Minute // The server may wait a minute for an open request.
 	c.plane.Etcd.Path, err = Binary(ctx, etcd)
 	if err != nil {
 		return err
@@ -111,7 +112,10 @@ func (c *Cluster) start(ctx context.Context, options Options) (err error) {
 func (c *Cluster) AddUser(name string, groups ...string) (*rest.Config, string, error) {
 	c.signing.Lock()
 	defer c.signing.Unlock()
-	user, err := c.plane.AddUser(envtest.User{Name: name, Groups: groups}, &rest.Config{QPS: -1, WarningHandler: rest.NoWarnings{}})
+	user, err := c.plane.AddUser(envtest.User{Name: name, Groups: groups}, &rest.Config{
+		QPS:            -1,
+		WarningHandler: rest.NoWarnings{},
+	})
 	if err != nil {
 		return nil, "", err
 	}
@@ -132,7 +136,8 @@ func (c *Cluster) startControllers(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	c.controllers = exec.CommandContext(context.WithoutCancel(ctx), path, "--kubeconfig", kubeconfig, "--leader-elect=false", "--secure-port=0",
+	c.controllers = exec.CommandContext(context.WithoutCancel(ctx), path,
+		"--kubeconfig", kubeconfig, "--leader-elect=false", "--secure-port=0",
 		"--kube-api-qps=200", "--kube-api-burst=400", "--root-ca-file", filepath.Join(c.dir, "apiserver.crt"))
 	return c.controllers.Start()
 }
@@ -150,8 +155,8 @@ func (c *Cluster) withoutAPIServer(work func() error) error {
 	return errors.Join(work(), server.Start())
 }
 
-// Snapshot copies etcd's data, and returns a function that puts the copy back.
-// Both restart the control plane.
+// Snapshot copies etcd's data, and returns a function that puts the copy back. Taking the copy and putting it back
+// each restart the control plane.
 func (c *Cluster) Snapshot() (restore func() error, err error) {
 	data, copied := c.plane.Etcd.DataDir, filepath.Join(c.dir, "etcd-snapshot")
 	replace := func(to, from string) error {

@@ -16,25 +16,25 @@ import (
 	"channeld.io/channeld/internal/health"
 )
 
-// The images that RunPods knows. Any other cannot be pulled.
+// These are the images that RunPods knows. Any other image cannot be pulled.
 const (
-	// Works runs, or in a Job succeeds, and Crashes never does.
+	// A Pod with the image Works becomes ready, or succeeds if it belongs to a Job. A Pod with Crashes always fails.
 	Works   = "works"
 	Crashes = "crashes"
-	// ReadsConfig works for as long as its ConfigMap has no key BrokenKey, and for a second more.
+	// ReadsConfig works until one second after the Pod's ConfigMap gets the key BrokenKey.
 	ReadsConfig = "reads-config"
 	BrokenKey   = "broken"
 )
 
-// kubelet gives Pods the status that a real one would.
+// kubelet gives Pods the status that a real kubelet would give them.
 type kubelet struct {
 	core typedcorev1.CoreV1Interface
-	// brokenSince is by the UID of a Pod whose configuration is broken.
+	// brokenSince holds, by Pod UID, the time at which the Pod's configuration was first seen broken.
 	brokenSince map[types.UID]time.Time
 }
 
-// RunPods stands in for the kubelets of a namespace until ctx ends. No Pod is bound to a node, so
-// each goes at once when it is deleted. A DaemonSet's Pod for a node that is not ready never starts.
+// RunPods acts as the kubelets of a namespace until ctx ends. No Pod is bound to a node, so a deleted Pod goes at
+// once. A DaemonSet's Pod for a node that is not ready never starts.
 func (c *Cluster) RunPods(ctx context.Context, namespace string) {
 	k := kubelet{typedcorev1.NewForConfigOrDie(c.Config), map[types.UID]time.Time{}}
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
@@ -47,7 +47,8 @@ func (c *Cluster) RunPods(ctx context.Context, namespace string) {
 				continue
 			}
 			status := k.statusOf(ctx, pod)
-			if status.Phase != pod.Status.Phase || len(pod.Status.Conditions) == 0 || status.Conditions[0].Status != pod.Status.Conditions[0].Status {
+			was := pod.Status
+			if status.Phase != was.Phase || len(was.Conditions) == 0 || status.Conditions[0].Status != was.Conditions[0].Status {
 				pod.Status = status
 				_, _ = k.core.Pods(pod.Namespace).UpdateStatus(ctx, &pod, metav1.UpdateOptions{}) // the next round tries again
 			}
@@ -60,7 +61,8 @@ func (k kubelet) statusOf(ctx context.Context, pod corev1.Pod) corev1.PodStatus 
 	program, _, _ := strings.Cut(image, ":")
 	works := program == Works || program == ReadsConfig && k.survives(ctx, pod)
 	container := corev1.ContainerStatus{Name: pod.Spec.Containers[0].Name, Image: image}
-	status := corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}}}
+	unready := corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.Now()}
+	status := corev1.PodStatus{Phase: corev1.PodRunning, Conditions: []corev1.PodCondition{unready}}
 	failure := corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{ExitCode: 1, Reason: "Error"}}
 	isJob := pod.Labels["batch.kubernetes.io/job-name"] != ""
 	switch {
@@ -69,9 +71,11 @@ func (k kubelet) statusOf(ctx context.Context, pod corev1.Pod) corev1.PodStatus 
 	case isJob:
 		status.Phase, container.State = corev1.PodFailed, failure
 	case works:
-		status.Conditions[0].Status, container.Ready, container.State.Running = corev1.ConditionTrue, true, &corev1.ContainerStateRunning{}
+		status.Conditions[0].Status = corev1.ConditionTrue
+		container.Ready, container.State.Running = true, &corev1.ContainerStateRunning{}
 	case program == Crashes || program == ReadsConfig:
-		container.State.Waiting, container.LastTerminationState = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}, failure
+		container.State.Waiting = &corev1.ContainerStateWaiting{Reason: "CrashLoopBackOff"}
+		container.LastTerminationState = failure
 	default:
 		status.Phase, container.State.Waiting = corev1.PodPending, &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}
 	}

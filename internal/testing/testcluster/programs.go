@@ -8,10 +8,11 @@ import (
 	"path/filepath"
 )
 
-// Program is one that tests compare channeld with, or that it runs.
+// Program is a program that tests compare channeld with, or that channeld runs.
 type Program struct {
 	name string
-	// packaged is how conda-forge has it, and module how go install does. With neither it must be on the PATH.
+	// packaged is the conda-forge package, and module is the argument for go install. A program that has neither must
+	// be on the PATH.
 	packaged, module string
 }
 
@@ -28,7 +29,8 @@ var (
 	SSHD      = Program{"sshd", "openssh", ""}
 )
 
-// Path gets the program as Binary gets the control plane, in a directory of its own.
+// Path returns the program's path. It fetches or builds the program in the same way as Binary, into a directory of
+// its own.
 func (p Program) Path(ctx context.Context) (string, error) {
 	if p.module == "" && !usesConda() {
 		return exec.LookPath(p.name)

@@ -15,7 +15,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 )
 
-// Interceptor handles a request on its way to the API server, which is next.
+// Interceptor handles a request on its way to the API server. Calling next forwards the request.
 type Interceptor func(w http.ResponseWriter, r *http.Request, next http.Handler)
 
 // Proxy stands between a client and the API server, where it logs in as a user of its own.
@@ -75,7 +75,7 @@ func (p *Proxy) Intercept(interceptor Interceptor) {
 	p.disturbed()
 }
 
-// Close also ends the watches that are open.
+// Close stops the proxy, and ends the watches that are open.
 func (p *Proxy) Close() {
 	p.CloseClientConnections()
 	p.Server.Close()

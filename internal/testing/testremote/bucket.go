@@ -21,7 +21,7 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// BucketName is that of every Bucket.
+// BucketName is the name of every Bucket.
 const BucketName = "state"
 
 // Bucket is the one bucket of an S3 server.
@@ -57,11 +57,13 @@ func NewBucket(t testing.TB) *Bucket {
 
 func seaweed(t testing.TB) *Front {
 	t.Helper()
-	identities := fmt.Appendf(nil, `{"identities": [{"name": "test", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, User, Password)
+	identities := fmt.Appendf(nil, `{"identities": [{"name": "test",
+  "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin"]}]}`, User, Password)
 	port := freePort(t)
 	args := []string{
 		"server", "-s3", "-ip=127.0.0.1", "-dir=" + t.TempDir(), "-master.telemetry=false", "-master.volumeSizeLimitMB=64",
-		"-s3.config=" + writeFile(t, "s3.json", identities), "-s3.port=" + port, "-s3.port.iceberg=0", "-s3.port.grpc=" + freePort(t),
+		"-s3.config=" + writeFile(t, "s3.json", identities),
+		"-s3.port=" + port, "-s3.port.iceberg=0", "-s3.port.grpc=" + freePort(t),
 	}
 	for _, part := range []string{"master", "volume", "filer"} {
 		args = append(args, "-"+part+".port="+freePort(t), "-"+part+".port.grpc="+freePort(t))
@@ -71,7 +73,8 @@ func seaweed(t testing.TB) *Front {
 	return daemon(t, port, command)
 }
 
-// Env has the SDK use this server with static credentials, and look nowhere else.
+// Env returns the variables that make the AWS SDK use this server with static credentials, and contact no other
+// server.
 func (b *Bucket) Env() []string {
 	return []string{
 		"AWS_ENDPOINT_URL=http://" + b.Host, "AWS_ACCESS_KEY_ID=" + User, "AWS_SECRET_ACCESS_KEY=" + Password,
@@ -92,7 +95,11 @@ func (b *Bucket) Upload(dir, prefix string) {
 		delete(left, key)
 		if before, known := b.uploaded[key]; err == nil && (!known || before != string(data)) {
 			b.uploaded[key] = string(data)
-			_, err = b.client.PutObject(b.t.Context(), &s3.PutObjectInput{Bucket: aws.String(BucketName), Key: &key, Body: bytes.NewReader(data)})
+			_, err = b.client.PutObject(b.t.Context(), &s3.PutObjectInput{
+				Bucket: aws.String(BucketName),
+				Key:    &key,
+				Body:   bytes.NewReader(data),
+			})
 		}
 		return err
 	}))

@@ -16,7 +16,7 @@ func runHelm(t testing.TB, args ...string) string {
 	return run(t, command)
 }
 
-// PackChart has helm package a chart into a directory, and returns the archive's path.
+// PackChart runs helm package to put a chart's archive into a directory, and returns the archive's path.
 func PackChart(t testing.TB, chart, into string) string {
 	t.Helper()
 	_, archive, _ := strings.Cut(runHelm(t, "package", chart, "--destination", into), "saved it to: ")
@@ -30,7 +30,7 @@ type ChartRepository struct {
 	Dir, URL string
 }
 
-// NewChartRepository serves one that asks for no password.
+// NewChartRepository serves an empty repository that asks for no password.
 func NewChartRepository(t testing.TB) *ChartRepository {
 	t.Helper()
 	dir := t.TempDir()

@@ -28,18 +28,18 @@ type State int
 // The states.
 const (
 	Up State = iota
-	// Down closes it at once, and Hanging never answers.
+	// Down closes a connection at once, and Hanging never answers.
 	Down
 	Hanging
 )
 
-// Front passes connections on to a server. It counts, and can stand for an outage.
+// Front forwards connections to a server. It counts the traffic, and can simulate an outage.
 type Front struct {
-	// Host is its own address.
+	// Host is the address that the Front listens on.
 	Host string
-	// Requests counts those of HTTP, Connections all, and Sent the bytes that clients have got.
+	// Requests counts HTTP requests, Connections counts all connections, and Sent counts the bytes sent to clients.
 	Requests, Connections, Sent atomic.Int64
-	// CutAt, if set, ends each connection that would take Sent past it.
+	// CutAt, if set, closes each connection that would make Sent exceed this number.
 	CutAt atomic.Int64
 
 	mu    sync.Mutex
@@ -64,7 +64,7 @@ func newFront(t testing.TB, server string) *Front {
 	return f
 }
 
-// Set also ends the connections that are open.
+// Set changes the state, and closes the connections that are open.
 func (f *Front) Set(state State) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -130,7 +130,8 @@ func Serve(t testing.TB, handler http.Handler) *Front {
 	return newFront(t, server.Listener.Addr().String())
 }
 
-// Guarded refuses all who lack the Password, in words that repeat what they have sent.
+// Guarded refuses requests that lack the Password. The refusal quotes the credentials that were sent, so that tests
+// can check that channeld does not print them.
 func Guarded(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		if _, password, _ := request.BasicAuth(); password != Password {

@@ -13,12 +13,12 @@ import (
 // Repository is a git repository whose work tree is a given directory.
 type Repository struct {
 	t testing.TB
-	// Path is the repository's own, and ends in /fleet.git.
+	// Path is the path of the git directory. It ends in /fleet.git.
 	Path     string
 	workTree string
 }
 
-// NewRepository starts one with the branch main.
+// NewRepository creates a repository with the branch main.
 func NewRepository(t testing.TB, workTree string) *Repository {
 	t.Helper()
 	r := &Repository{t: t, Path: filepath.Join(t.TempDir(), "fleet.git"), workTree: workTree}
@@ -26,16 +26,17 @@ func NewRepository(t testing.TB, workTree string) *Repository {
 	return r
 }
 
-// Git runs the program on the repository.
+// Git runs git in the repository, and returns its output.
 func (r *Repository) Git(args ...string) string {
 	r.t.Helper()
-	command := exec.CommandContext(r.t.Context(), "git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
+	identity := []string{"-c", "user.name=test", "-c", "user.email=test@example.com"}
+	command := exec.CommandContext(r.t.Context(), "git", append(identity, args...)...)
 	command.Dir = r.workTree
 	command.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_DIR="+r.Path, "GIT_WORK_TREE="+r.workTree)
 	return run(r.t, command)
 }
 
-// Commit takes in all of the work tree, and returns the commit.
+// Commit commits the whole work tree, and returns the commit.
 func (r *Repository) Commit() string {
 	r.t.Helper()
 	r.Git("add", "--all")

@@ -36,7 +36,7 @@ func run(t testing.TB, command *exec.Cmd) string {
 	return strings.TrimSpace(string(output))
 }
 
-// freePort returns one for a program to listen on.
+// freePort returns a free port for a program to listen on.
 func freePort(t testing.TB) string {
 	t.Helper()
 	listener := listen(t)
@@ -44,7 +44,7 @@ func freePort(t testing.TB) string {
 	return strconv.Itoa(listener.Addr().(*net.TCPAddr).Port)
 }
 
-// daemon starts a program, and returns a Front for it once it listens on a port.
+// daemon starts a program, waits until it listens on a port, and returns a Front for that port.
 func daemon(t testing.TB, port string, command *exec.Cmd) *Front {
 	t.Helper()
 	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
@@ -77,7 +77,8 @@ func daemon(t testing.TB, port string, command *exec.Cmd) *Front {
 func eventually(ctx context.Context, t testing.TB, try func(context.Context) error) {
 	t.Helper()
 	var last error
-	_ = wait.PollUntilContextTimeout(ctx, 50*time.Millisecond, 2*time.Minute, true, func(ctx context.Context) (bool, error) {
+	const interval, timeout = 50 * time.Millisecond, 2 * time.Minute
+	_ = wait.PollUntilContextTimeout(ctx, interval, timeout, true, func(ctx context.Context) (bool, error) {
 		last = try(ctx)
 		return last == nil, nil
 	})

@@ -28,7 +28,7 @@ type Registry struct {
 	Login string
 }
 
-// NewRegistry starts one that speaks plain HTTP.
+// NewRegistry starts a registry that speaks plain HTTP.
 func NewRegistry(t testing.TB) *Registry {
 	t.Helper()
 	r := &Registry{t: t}
@@ -37,7 +37,8 @@ func NewRegistry(t testing.TB) *Registry {
 	} else {
 		r.Front = Serve(t, Guarded(registry.New(registry.Logger(log.New(io.Discard, "", 0)))))
 	}
-	r.Login = writeFile(t, "config.json", fmt.Appendf(nil, `{"auths": {%q: {"auth": %q}}}`, r.Host, base64.StdEncoding.EncodeToString([]byte(User+":"+Password))))
+	credential := base64.StdEncoding.EncodeToString([]byte(User + ":" + Password))
+	r.Login = writeFile(t, "config.json", fmt.Appendf(nil, `{"auths": {%q: {"auth": %q}}}`, r.Host, credential))
 	return r
 }
 
@@ -46,9 +47,11 @@ func distribution(t testing.TB) *Front {
 	hash, err := bcrypt.GenerateFromPassword([]byte(Password), bcrypt.MinCost)
 	must(t, err)
 	port := freePort(t)
-	config := fmt.Appendf(nil, `{version: 0.1, storage: {filesystem: {rootdirectory: %q}}, http: {addr: "127.0.0.1:%s"}, auth: {htpasswd: {realm: test, path: %q}}}`,
+	config := fmt.Appendf(nil, `{version: 0.1, storage: {filesystem: {rootdirectory: %q}}, http: {addr: "127.0.0.1:%s"},
+  auth: {htpasswd: {realm: test, path: %q}}}`,
 		t.TempDir(), port, writeFile(t, "htpasswd", fmt.Appendf(nil, "%s:%s\n", User, hash)))
-	command := exec.CommandContext(t.Context(), program(t, testcluster.Registry), "serve", writeFile(t, "config.yaml", config))
+	configFile := writeFile(t, "config.yaml", config)
+	command := exec.CommandContext(t.Context(), program(t, testcluster.Registry), "serve", configFile)
 	command.Env = []string{"OTEL_TRACES_EXPORTER=none"}
 	return daemon(t, port, command)
 }
@@ -57,7 +60,15 @@ func distribution(t testing.TB) *Front {
 func (r *Registry) Push(reference, dir string, names ...string) string {
 	r.t.Helper()
 	if interop {
-		args := []string{"push", "--plain-http", "--registry-config", r.Login, "--format", "go-template={{.digest}}", r.Host + "/" + reference}
+		args := []string{
+			"push",
+			"--plain-http",
+			"--registry-config",
+			r.Login,
+			"--format",
+			"go-template={{.digest}}",
+			r.Host + "/" + reference,
+		}
 		command := exec.CommandContext(r.t.Context(), program(r.t, testcluster.ORAS), append(args, names...)...)
 		command.Dir = dir
 		return run(r.t, command)
@@ -68,7 +79,8 @@ func (r *Registry) Push(reference, dir string, names ...string) string {
 // PushAsFlux pushes a .tar.gz with the media type that flux push artifact gives it.
 func (r *Registry) PushAsFlux(reference, archive string) string {
 	r.t.Helper()
-	return r.push(reference, filepath.Dir(archive), "application/vnd.cncf.flux.content.v1.tar+gzip", filepath.Base(archive))
+	const mediaType = "application/vnd.cncf.flux.content.v1.tar+gzip"
+	return r.push(reference, filepath.Dir(archive), mediaType, filepath.Base(archive))
 }
 
 func (r *Registry) push(reference, dir, mediaType string, names ...string) string {
@@ -83,13 +95,15 @@ func (r *Registry) push(reference, dir, mediaType string, names ...string) strin
 		must(r.t, err)
 		layers = append(layers, layer)
 	}
-	manifest, err := oras.PackManifest(ctx, store, oras.PackManifestVersion1_1, "application/vnd.unknown.artifact.v1", oras.PackManifestOptions{Layers: layers})
+	manifest, err := oras.PackManifest(ctx, store, oras.PackManifestVersion1_1, "application/vnd.unknown.artifact.v1",
+		oras.PackManifestOptions{Layers: layers})
 	must(r.t, err)
 
 	repository, err := remote.NewRepository(r.Host + "/" + reference)
 	must(r.t, err)
 	repository.PlainHTTP = true
-	repository.Client = &auth.Client{Credential: auth.StaticCredential(r.Host, auth.Credential{Username: User, Password: Password})}
+	credential := auth.Credential{Username: User, Password: Password}
+	repository.Client = &auth.Client{Credential: auth.StaticCredential(r.Host, credential)}
 	tag := repository.Reference.Reference
 	must(r.t, store.Tag(ctx, manifest, tag))
 	_, err = oras.Copy(ctx, store, tag, repository, tag, oras.DefaultCopyOptions)
@@ -97,8 +111,9 @@ func (r *Registry) push(reference, dir, mediaType string, names ...string) strin
 	return manifest.Digest.String()
 }
 
-// PushChart has helm push a chart's folder to oci://HOST/charts.
+// PushChart runs helm push to upload a chart's folder to oci://HOST/charts.
 func (r *Registry) PushChart(dir string) {
 	r.t.Helper()
-	runHelm(r.t, "push", "--plain-http", "--registry-config", r.Login, PackChart(r.t, dir, r.t.TempDir()), "oci://"+r.Host+"/charts")
+	archive := PackChart(r.t, dir, r.t.TempDir())
+	runHelm(r.t, "push", "--plain-http", "--registry-config", r.Login, archive, "oci://"+r.Host+"/charts")
 }

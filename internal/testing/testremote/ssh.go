@@ -28,7 +28,7 @@ type SSHServer struct {
 	KeyFile, KnownHostsFile string
 }
 
-// NewSSHServer starts one with two host keys, of which only the less preferred is known.
+// NewSSHServer starts a server with two host keys. The known_hosts file has only the key that clients prefer less.
 func NewSSHServer(t testing.TB) *SSHServer {
 	t.Helper()
 	_, known, err := ed25519.GenerateKey(rand.Reader)
@@ -57,7 +57,7 @@ type Key struct {
 	File string
 }
 
-// NewKey makes one that no server knows.
+// NewKey generates a key that no server knows.
 func NewKey(t testing.TB) Key {
 	t.Helper()
 	_, private, err := ed25519.GenerateKey(rand.Reader)
@@ -106,11 +106,13 @@ func openSSH(t testing.TB, hostKeys []Key, userKey Key) *Front {
 	t.Helper()
 	port := freePort(t)
 	config := []string{
-		"ListenAddress 127.0.0.1:" + port, "PidFile none", "StrictModes no", "PasswordAuthentication no", "PerSourcePenalties no",
+		"ListenAddress 127.0.0.1:" + port, "PidFile none", "StrictModes no",
+		"PasswordAuthentication no", "PerSourcePenalties no",
 		"AuthorizedKeysFile " + writeFile(t, "authorized", ssh.MarshalAuthorizedKey(userKey.PublicKey())),
 	}
 	for _, key := range hostKeys {
 		config = append(config, "HostKey "+key.File)
 	}
-	return daemon(t, port, exec.CommandContext(t.Context(), program(t, testcluster.SSHD), "-D", "-e", "-f", writeFile(t, "config", []byte(strings.Join(config, "\n")))))
+	configFile := writeFile(t, "config", []byte(strings.Join(config, "\n")))
+	return daemon(t, port, exec.CommandContext(t.Context(), program(t, testcluster.SSHD), "-D", "-e", "-f", configFile))
 }
