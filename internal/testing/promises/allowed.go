@@ -23,7 +23,7 @@ func isUninstall(h *History, deletion Write) bool {
 }
 
 // isRecreate recognises the way to change an immutable field: since channeld last changed the object,
-// the server has refused an apply as invalid, and has then passed the manifest in a dry-run create.
+// an apply has been refused as invalid, and the server has then passed the manifest in a dry-run create.
 func isRecreate(h *History, deletion Write) bool {
 	before, _ := h.around(deletion)
 	refused, tried := false, false
@@ -34,6 +34,8 @@ func isRecreate(h *History, deletion Write) bool {
 			refused, tried = false, false
 		case w.Verb == "patch" && w.Code == http.StatusUnprocessableEntity:
 			refused, tried = true, false
+		case w.Verb == "patch" && w.DryRun:
+			refused = refused || h.happened(span{w.At, deletion.At}, probesDefaultsOf(w.Object))
 		case w.Verb == "create" && w.DryRun:
 			// The server answers "already exists" only after the manifest has passed validation.
 			tried = refused && w.Code == http.StatusConflict
@@ -44,6 +46,14 @@ func isRecreate(h *History, deletion Write) bool {
 	return tried
 }
 
+// probesDefaultsOf matches the request by which channeld refuses an apply itself. The server accepts an apply
+// that drops an immutable field, and keeps the old value. channeld finds that out by comparing a dry run of
+// the apply with a dry-run create under a generated name.
+func probesDefaultsOf(object Object) func(Write) bool {
+	object.Name = ""
+	return func(w Write) bool { return w.Author == Channeld && w.Verb == "create" && w.DryRun && w.Object == object }
+}
+
 // isRetryOfFailedJob recognises a Job that has failed since it was created, and for which a retry was then requested.
 func isRetryOfFailedJob(h *History, deletion Write) bool {
 	before, _ := h.around(deletion)
@@ -51,7 +61,7 @@ func isRetryOfFailedJob(h *History, deletion Write) bool {
 		if w.createsByApply() || !w.Object.isJob() {
 			break
 		}
-		if w.reportsFailure() && h.any(span{w.At, deletion.At}, requestsRetry) {
+		if w.reportsFailure() && h.happened(span{w.At, deletion.At}, requestsRetry) {
 			return true
 		}
 	}

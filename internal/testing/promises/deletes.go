@@ -72,7 +72,7 @@ func createdAgain(h *History, deletion Write) bool {
 		return false
 	}
 	gap, sending := span{deletion.At, after[at].At}, h.sendingOf(deletion)
-	if h.sourceChanged(gap) || h.any(gap, Write.isIntervention) {
+	if h.sourceChanged(gap) || h.happened(gap, Write.isIntervention) {
 		return false
 	}
 	_, wasDeclared := h.declaredThroughout(deletion.Object, span{sending.from, sending.from})

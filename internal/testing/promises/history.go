@@ -39,8 +39,8 @@ func during(writes []Write, s span) []Write {
 	return writes[:sort.Search(len(writes), func(i int) bool { return !writes[i].At.Before(s.to) })]
 }
 
-// any reports whether some write in a span matches.
-func (h *History) any(s span, match func(Write) bool) bool {
+// happened reports whether some write in a span matches.
+func (h *History) happened(s span, match func(Write) bool) bool {
 	return slices.ContainsFunc(during(h.writes, s), match)
 }
 

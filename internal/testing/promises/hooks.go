@@ -28,7 +28,7 @@ func mayRunAgain(h *History, hook Object, gap span) bool {
 		holdsHook := w.Object == Object{Resource: "namespaces", Name: hook.Namespace}
 		return w.Author == ByHand && w.deletes() && (w.Object == hook || w.Record || holdsHook)
 	}
-	if h.any(gap, lost) || h.ran(Uninstall, gap) {
+	if h.happened(gap, lost) || h.ran(Uninstall, gap) {
 		return true
 	}
 	// A release that has left the source and returns is installed anew.
@@ -38,8 +38,8 @@ func mayRunAgain(h *History, hook Object, gap span) bool {
 		}
 	}
 	if hook.runsToCompletion() {
-		return h.any(gap, func(w Write) bool { return w.Object == hook && w.reportsFailure() })
+		return h.happened(gap, func(w Write) bool { return w.Object == hook && w.reportsFailure() })
 	}
 	// The other hooks serve the Jobs of their phase, so they are needed again when the phase starts again.
-	return h.any(gap, Write.reportsFailure) || h.interrupted(gap)
+	return h.happened(gap, Write.reportsFailure) || h.interrupted(gap)
 }

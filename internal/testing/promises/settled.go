@@ -35,7 +35,7 @@ func findsChannelSettled(h *History, first, second *Command) bool {
 	}
 	// Time alone ends a trial, and a suspension that was given a duration.
 	suspendsUntil := func(w Write) bool { return w.setsControl() && strings.Contains(w.Body, "until") }
-	return !h.onTrial(first.Ended) && !h.any(span{to: second.Ended}, suspendsUntil)
+	return !h.onTrial(first.Ended) && !h.happened(span{to: second.Ended}, suspendsUntil)
 }
 
 // repeatedWrites finds the writes that a daemon sends again and again, and that the server accepts each time.
@@ -59,7 +59,8 @@ func repeatedWrites(h *History) (findings []finding) {
 			}
 			series[key] = append(series[key], w)
 			if len(series[key]) == maxRepeats+1 {
-				findings = append(findings, finding{w, fmt.Sprintf("the daemon has sent it %d times", maxRepeats+1)})
+				why := fmt.Sprintf("the daemon has sent it %d times: %.200s", maxRepeats+1, key)
+				findings = append(findings, finding{w, why})
 			}
 		}
 	}
