@@ -13,7 +13,7 @@ RACE := $(shell test "$$(go env CGO_ENABLED)" = 1 && command -v "$$(go env CC)" 
 # Most tests wait for a server, so more of them run at once than there are cores.
 GOTEST := go test -count=1 -parallel 8
 
-.PHONY: build control-plane demo test interop fuzz soak long-tests lint reference bench sops image dist clean
+.PHONY: build control-plane demo test test-fast interop fuzz soak long-tests lint reference bench sops image dist clean
 
 build:
 	go build $(TAGS) -ldflags '-X main.version=$(VERSION)' -o bin/channeld ./cmd/channeld
@@ -26,6 +26,12 @@ demo: build control-plane
 
 test: control-plane
 	$(GOTEST) $(RACE) -timeout 40m ./...
+
+# Outside test/e2e, a test file that starts a control plane has the build constraint !nocluster.
+# KUBEBUILDER_ASSETS names no directory, so a test that lacks the constraint fails instead of starting one.
+test-fast:
+	CHANNELD_CONTROL_PLANE= KUBEBUILDER_ASSETS=/no-control-plane \
+		$(GOTEST) -tags nocluster $$(go list ./... | grep -v /test/e2e)
 
 interop: control-plane
 	CHANNELD_INTEROP=1 $(GOTEST) -timeout 40m ./internal/source/fetch/...
