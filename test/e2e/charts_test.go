@@ -159,6 +159,7 @@ func TestAChartSeesTheClusterAsItNowIs(t *testing.T) {
 	w.apply("somebody", configMap("theirs", "data: {value: this}"), service("theirs", "ports: [{port: 80}]"), widgets)
 	w.awaitField("ConfigMap/seen", ".data", `{"apps":"true","count":"1","found":"this"}`)
 	w.awaitPresent(widgetRef("monitor"))
+	d.resync() // A daemon that is stopped in the middle of a pass has not saved the record.
 	d.stop()
 	w.writesNothing(func() { w.sync(0) })
 	equal(t, "the UID of what the chart declares only while it is missing", w.uid("ConfigMap/once"), once)

@@ -93,8 +93,8 @@ var shapes = []shape{
 	{"Widget.$NS.test", widget("x"), []knob{{"spec/size", []string{"1", "2"}}, {"spec/colour", []string{"red", "blue"}}}},
 }
 
-// lookUp returns the map that holds a path's last field, and that field's name.
-func lookUp(fields map[string]any, path string) (map[string]any, string) {
+// parentOf returns the map that holds a path's last field, and that field's name.
+func parentOf(fields map[string]any, path string) (map[string]any, string) {
 	steps := strings.Split(path, "/")
 	var node any = fields
 	for _, step := range steps[:len(steps)-1] {
@@ -112,7 +112,7 @@ func lookUp(fields map[string]any, path string) (map[string]any, string) {
 }
 
 func valueOf(object *unstructured.Unstructured, path string) string {
-	parent, name := lookUp(object.DeepCopy().Object, path)
+	parent, name := parentOf(object.DeepCopy().Object, path)
 	text, _ := json.Marshal(parent[name]) // it came from JSON
 	return string(text)
 }
@@ -137,7 +137,7 @@ func (h *history) objectRef() string { return h.ref + "/" + h.name }
 func (h *history) set(object *unstructured.Unstructured, path, value string) {
 	var decoded any
 	must(h, yaml.Unmarshal([]byte(value), &decoded))
-	parent, name := lookUp(object.Object, path)
+	parent, name := parentOf(object.Object, path)
 	parent[name] = decoded
 }
 
@@ -190,14 +190,14 @@ func (h *history) step() {
 		h.theirs = fmt.Sprint(len(h.log))
 		h.patch("operator", h.objectRef(), `{"metadata":{"annotations":{"theirs":"`+h.theirs+`"}}}`)
 	case "edit", "edit and commit", "apply":
-		h.meddle(action, k.path, value)
+		h.changeByHand(action, k.path, value)
 	}
 	if action == "declare" || action == "edit and commit" {
 		h.declared[k.path] = value
 	}
 }
 
-func (h *history) meddle(action, path, value string) {
+func (h *history) changeByHand(action, path, value string) {
 	object := h.get(h.objectRef())
 	h.set(object, path, value)
 	var err error

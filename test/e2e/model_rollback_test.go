@@ -56,7 +56,7 @@ func TestAFaultAtTheNthRequestOfARollbackLeavesNoTrace(t *testing.T) {
 		w.events().keepsSecrets()
 		return requests
 	}
-	eachFault(t, play)
+	eachFault(t, everyFourthRequest, play)
 }
 
 // rollbackModel is what must be known to tell which content an addon has.

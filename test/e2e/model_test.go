@@ -155,12 +155,12 @@ func (m *model) step() string {
 	case action == "mend":
 		m.broken.Clear()
 	default:
-		m.meddle(action, pick(m, ours))
+		m.changeByHand(action, pick(m, ours))
 	}
 	return action
 }
 
-func (m *model) meddle(action, ref string) {
+func (m *model) changeByHand(action, ref string) {
 	other := path.Dir(ref) + "/" + m.fresh(action)
 	switch action {
 	case "foreign":

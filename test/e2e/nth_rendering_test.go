@@ -49,7 +49,7 @@ func TestAFaultAtTheNthRequestOfARenderedSourceLeavesNoTrace(t *testing.T) {
 		w.kubectl("", "get", "-n", "$NS-state", "configmaps,events", "-o", "yaml").exits(0).keepsSecrets()
 		return requests
 	}
-	eachFault(t, play)
+	eachFault(t, everyFourthRequest, play)
 }
 
 func TestAFetchThatIsCutAtTheNthByteChangesNothing(t *testing.T) {

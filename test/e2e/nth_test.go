@@ -34,10 +34,12 @@ func deliver(r *http.Request, next http.Handler) {
 	next.ServeHTTP(httptest.NewRecorder(), r.WithContext(context.WithoutCancel(r.Context())))
 }
 
-var faults = []struct {
+type namedFault struct {
 	name string
 	fault
-}{
+}
+
+var faults = []namedFault{
 	{"fail", func(rw http.ResponseWriter, r *http.Request, _ http.Handler, _ func()) {
 		message := "injected"
 		if body, _ := io.ReadAll(r.Body); r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/secrets/") {
@@ -89,22 +91,41 @@ func (w *world) disturbed(n int, f fault, args ...string) int {
 	return int(requests.Load())
 }
 
-// eachFault plays a story undisturbed, which returns its number of requests, and then with a fault at each.
-func eachFault(t *testing.T, play func(t *testing.T, n int, f fault) int) {
+// faultPlan returns the faults that the nth request meets, each in a run of its own.
+type faultPlan func(n int) []namedFault
+
+// everyFault is the plan for -soak.
+func everyFault(int) []namedFault { return faults }
+
+// oneFault gives each request one of the first three faults.
+func oneFault(n int) []namedFault { return faults[n%3 : n%3+1] }
+
+// everyFourthRequest is oneFault for every fourth request, or everyFault with -soak.
+func everyFourthRequest(n int) []namedFault {
+	switch {
+	case *soak:
+		return everyFault(n)
+	case n%4 == 0:
+		return oneFault(n)
+	}
+	return nil
+}
+
+// eachFault calls play with no fault, which returns the number of requests. It then calls play in a subtest
+// for each request and each fault that the plan has for that request.
+func eachFault(t *testing.T, plan faultPlan, play func(t *testing.T, n int, f fault) int) {
 	requests := play(t, 0, nil)
 	var runs []func()
-	// The short form has every fourth request.
 	for n := 1; n <= requests; n++ {
-		for i, f := range faults {
-			if *soak || n%4 == 0 && i == n%3 {
-				runs = append(runs, func() {
-					t.Run(fmt.Sprint(f.name, n), func(t *testing.T) { play(t, n, f.fault) })
-				})
-			}
+		for _, f := range plan(n) {
+			runs = append(runs, func() {
+				t.Run(fmt.Sprint(f.name, n), func(t *testing.T) { play(t, n, f.fault) })
+			})
 		}
 	}
-	// Not t.Parallel: see ownCluster.
+	// The subtests must not call t.Parallel: see ownCluster.
 	parallel.Each(runs, 4, func(run func()) { run() })
+	t.Logf("%d requests, %d disturbed runs", requests, len(runs))
 }
 
 // revision writes the source of the fault tests. From one to the next, objects
@@ -227,28 +248,24 @@ func TestAFaultAtTheNthRequestLeavesNoTrace(t *testing.T) {
 	}
 }
 
+// playWithFaults checks that each disturbed run ends in the same state as the run with no fault.
 func (s story) playWithFaults(t *testing.T) {
-	cluster := ownCluster(t, testcluster.Options{})
-	want, requests := s.play(worldIn(t, cluster), 0, nil)
-	runs := 0
-	for n := 1; n <= requests; n++ {
-		met := faults
-		// The short form, and a large story, give each request one of the first three faults.
-		if !*soak || s.large {
-			met = faults[n%3 : n%3+1]
-		}
-		for _, f := range met {
-			runs++
-			t.Run(fmt.Sprint(f.name, n), func(t *testing.T) {
-				w := worldIn(t, cluster)
-				if got, _ := s.play(w, n, f.fault); !cmp.Equal(want, got) {
-					t.Error(cmp.Diff(want, got))
-				}
-				if s.large {
-					w.delete(widgetsRef)
-				}
-			})
-		}
+	cluster, plan := ownCluster(t, testcluster.Options{}), oneFault
+	if *soak && !s.large {
+		plan = everyFault
 	}
-	t.Logf("%d requests, %d disturbed runs", requests, runs)
+	var want []string
+	eachFault(t, plan, func(t *testing.T, n int, f fault) int {
+		w := worldIn(t, cluster)
+		got, requests := s.play(w, n, f)
+		if f == nil {
+			want = got
+		} else if !cmp.Equal(want, got) {
+			t.Error(cmp.Diff(want, got))
+		}
+		if s.large {
+			w.delete(widgetsRef)
+		}
+		return requests
+	})
 }
