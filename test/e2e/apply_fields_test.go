@@ -173,7 +173,7 @@ func TestACreateOnlyObjectKeepsItsEdits(t *testing.T) {
 	w.write("a.yaml", configMap(fmt.Sprintf(once, "")), legacy)
 	w.awaitField("ConfigMap/a", `.metadata.annotations.channeld\.io/prune`, "")
 
-	// kOps updates what is marked EnsureExists.
+	// In a kOps channel, an object that is marked EnsureExists is updated.
 	w.write("channel.yaml", channelFile("name: a, manifest: a.yaml"))
 	w.awaitField("ConfigMap/b", ".data.a", "declared")
 	w.wantField("ConfigMap/a", ".data.a", "edited")

@@ -70,14 +70,14 @@ func TestAnAPIServiceWithoutABackendStopsNothing(t *testing.T) {
 	w.write("a.yaml", configMap("arriving"), namespace("$NS-b"))
 	w.sync(0).has("1 created, 2 deleted")
 
-	// Any other API may store objects, which a Namespace would take along unseen.
+	// Any other API group may store objects, and deleting a Namespace would delete those objects unseen.
 	w.apply("test", dead("storage.test.io"))
 	awaitSilent(2)
 	w.write("a.yaml", configMap("later"))
 	w.sync(3).has("1 created, 1 deleted", "API group storage.test.io does not answer")
 }
 
-// webhook serves admission on loopback, and returns the clientConfig that reaches it.
+// webhook serves an admission webhook on loopback, and returns the clientConfig that reaches the webhook.
 func (w *world) webhook(review func(*admissionv1.AdmissionRequest) (refusal string)) string {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		var exchange admissionv1.AdmissionReview
@@ -256,7 +256,7 @@ func TestAnAccountWithOnlyRolesWorks(t *testing.T) {
 	w.channeld(0, "uninstall", "--all")
 }
 
-// grant gives the user $NS-limited a rule in a namespace, in place of any before.
+// grant gives the user $NS-limited one RBAC rule in a namespace. The rule replaces any earlier rule.
 func (w *world) grant(namespace, rule string) {
 	w.Helper()
 	const rbac = "rbac.authorization.k8s.io"

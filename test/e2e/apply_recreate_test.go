@@ -19,7 +19,7 @@ func TestWhatHoldsNoDataIsRecreated(t *testing.T) {
 	w.wantField("Job/a", ".spec.template.spec.containers[0].image", "two")
 }
 
-// onlyPod waits until the Job a has one Pod of its present incarnation.
+// onlyPod waits until the current Job named a has exactly one Pod, and returns that Pod.
 func (w *world) onlyPod() string {
 	w.Helper()
 	w.awaitPresent("Job/a")
@@ -73,7 +73,7 @@ func TestAnInvalidEditLeavesTheLiveObject(t *testing.T) {
 
 func TestARenamedServiceTakesOverItsAddress(t *testing.T) {
 	w := newWorld(t)
-	// The low ends of both ranges are allocated last, so no other test gets them.
+	// The server allocates the low ends of both ranges last, so no other test gets this port or this address.
 	byPort, byIP := "type: NodePort, ports: [{port: 80, nodePort: 30012}]", "clusterIP: 100.64.0.12, ports: [{port: 80}]"
 	w.write("a.yaml", anchor, service("port", byPort), service("ip", byIP))
 	w.sync(0)
@@ -126,7 +126,7 @@ func TestRecreatingLosesNoClaimUnlessTheManifestAllowsIt(t *testing.T) {
 	owner := "{apiVersion: apps/v1, kind: Deployment, name: db, uid: " + w.uid("Deployment/db") + "}"
 	w.apply("controller", claim("owned, ownerReferences: ["+owner+"]"))
 	uids := w.uid("PersistentVolumeClaim/data") + w.uid("Deployment/db")
-	// What an earlier manifest allowed counts for nothing.
+	// Only the current manifest can allow a recreate.
 	for _, annotations := range []string{"", `channeld.io/recreate: "false"`, leave} {
 		revision(annotations, "2Gi")
 		w.channeld(2, "diff", w.dir)

@@ -17,7 +17,7 @@ import (
 
 const containerPath = ".spec.template.spec.containers"
 
-// syncsAsShown syncs, and checks that diff showed some texts before and nothing afterwards.
+// syncsAsShown checks that diff shows some texts, runs sync, and checks that a second sync writes nothing.
 func (w *world) syncsAsShown(texts ...string) {
 	w.Helper()
 	w.channeld(1, "diff", w.dir).has(texts...)
@@ -138,7 +138,7 @@ func TestARepairUndoesAWholeRolloutUndo(t *testing.T) {
 	w.wantField("Deployment/a", containerPath+"[*].name", "new")
 	output{w: w, text: w.field("Deployment/a", ".spec.template.metadata.annotations")}.has("restartedAt")
 
-	// What is only added changes nothing of ours, and stays.
+	// A field that somebody only adds changes no declared field, so it stays.
 	w.kubectl("", "set", "env", "-n", "$NS", "deployment/a", "DEBUG=1")
 	w.channeld(0, "resync")
 	w.sync(0).lacks("repaired")
@@ -208,7 +208,7 @@ func TestAWebhookThatReplacesTheMarksIsReportedWithBackoff(t *testing.T) {
 		t.Run(field, func(t *testing.T) {
 			w := newWorld(t)
 			var applies atomic.Int64
-			// The proxy stands in for the webhook.
+			// The proxy plays the webhook.
 			w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 				var applied unstructured.Unstructured
 				isApply := r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, "/configmaps/a")

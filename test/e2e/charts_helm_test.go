@@ -69,7 +69,7 @@ func TestAHelmReleaseIsTakenOverInPlace(t *testing.T) {
 	w.writesNothing(func() { w.sync(0) })
 }
 
-// realCharts skips the test if there are none.
+// realCharts returns the directories of the real charts, and skips the test if there are none.
 func realCharts(t *testing.T) []string {
 	t.Helper()
 	charts, err := corpus.Charts()
@@ -103,7 +103,8 @@ func TestRealChartsGiveWhatHelmTemplateDoes(t *testing.T) {
 	}
 }
 
-// sameObjects compares what validate prints with another program's output, but for what it masks or skips.
+// sameObjects compares the output of validate with another program's output. It ignores the values that validate
+// masks and the objects that validate skips.
 func (w *world) sameObjects(ours, theirs string) {
 	w.Helper()
 	printed := map[manifest.ID]*unstructured.Unstructured{}

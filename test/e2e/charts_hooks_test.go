@@ -17,13 +17,13 @@ func asHook(name, events string, weight int, policies string) string {
 	return name + ", annotations: " + fmt.Sprintf(annotations, events, weight, policies)
 }
 
-// namedJob takes more fields of the spec. One with completions: 0 succeeds by itself.
+// namedJob returns a Job with more fields in its spec. A Job with completions: 0 succeeds without a Pod.
 func namedJob(name, spec string) string {
 	const template = "{spec: {restartPolicy: Never, containers: [{name: job, image: job}]}}"
 	return object("batch/v1", "Job", name, "spec: {"+spec+" backoffLimit: 0, template: "+template+"}")
 }
 
-// endJob does for a Job's Pod what a kubelet would.
+// endJob sets the phase of a Job's Pod, as a kubelet would.
 func (w *world) endJob(name, phase string) {
 	w.Helper()
 	var pods []unstructured.Unstructured

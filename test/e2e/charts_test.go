@@ -8,14 +8,14 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// chart writes a chart with one template. metadata is more of its Chart.yaml.
+// chart writes a chart with one template. metadata is added to the chart's Chart.yaml.
 func (w *world) chart(dir, metadata string, documents ...string) {
 	w.Helper()
 	w.write(dir+"/Chart.yaml", "apiVersion: v2\nname: "+path.Base(dir)+"\nversion: 1.0.0\n"+metadata)
 	w.write(dir+"/templates/all.yaml", documents...)
 }
 
-// templated returns a manifest in block style, in which a template may stand anywhere.
+// templated returns a manifest in block style, so that template actions can appear anywhere in it.
 func templated(kind, name string, lines ...string) string {
 	return "apiVersion: v1\nkind: " + kind + "\nmetadata:\n  name: " + name + "\n" + strings.Join(lines, "\n") + "\n"
 }

@@ -45,8 +45,7 @@ func TestWithNoClusterConfiguredTheErrorSaysSo(t *testing.T) {
 	w.sync(0, "--kubeconfig", w.kubeconfig)
 }
 
-// requireToken has the world's commands log in through a proxy that takes only
-// the token which the returned value holds.
+// requireToken sends the world's commands through a proxy that accepts only the token in the returned value.
 func (w *world) requireToken(user *api.AuthInfo) *atomic.Value {
 	var token atomic.Value
 	w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -89,7 +88,7 @@ func TestAnExecCredentialIsUsedAndMayRotate(t *testing.T) {
 
 func TestAnOIDCCredentialIsUsed(t *testing.T) {
 	w := newWorld(t)
-	// Its claims are {"exp":4102444800}, so the issuer is never asked for another.
+	// The token's claims are {"exp":4102444800}, so the client never asks the issuer for a new token.
 	const token = "e30.eyJleHAiOjQxMDI0NDQ4MDB9.c2ln"
 	w.requireToken(&api.AuthInfo{AuthProvider: &api.AuthProviderConfig{
 		Name: "oidc", Config: map[string]string{

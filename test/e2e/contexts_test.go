@@ -22,14 +22,16 @@ type contexts struct {
 	config api.Config
 }
 
-// withContexts has the world's commands use a kubeconfig that add fills.
+// withContexts returns a copy of the world whose commands use a new kubeconfig. The method add fills that
+// kubeconfig.
 func (w *world) withContexts() *contexts {
 	viewer := *w
 	viewer.kubeconfig = filepath.Join(w.TempDir(), "kubeconfig")
 	return &contexts{&viewer, *api.NewConfig()}
 }
 
-// add gives a context the cluster and the user of a kubeconfig, at another server if that is set.
+// add adds a context with the cluster and the user of another kubeconfig. If server is set, it replaces the
+// cluster's address.
 func (c *contexts) add(name, kubeconfig, server string) {
 	loaded, err := clientcmd.LoadFromFile(kubeconfig)
 	must(c, err)

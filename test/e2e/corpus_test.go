@@ -144,12 +144,12 @@ func TestCorpusDaemonIsIdleAndUndoesEditsOfEveryKind(t *testing.T) {
 
 	idleFor := func(renewals int) bool {
 		reads, writes := w.requests(func() { w.awaitRenewals(renewals) })
-		// With no kubelet no workload is ready, so each is looked into now and then.
+		// With no kubelet no workload becomes ready, so the daemon reads each workload's Pods from time to time.
 		diagnosis := regexp.MustCompile(`/pods\?|/(deployments|daemonsets|statefulsets|jobs)/`)
 		reads = slices.DeleteFunc(reads, diagnosis.MatchString)
 		return len(reads)+len(writes) == 0
 	}
-	// The record follows the workloads' health until their controllers have had their say.
+	// The record changes with the workloads' health until their controllers have finished.
 	w.eventually("the controllers have settled", func() bool { return idleFor(8) })
 	if began := time.Now(); *soak {
 		equal(t, "whether the daemon was idle", idleFor(201), true)
@@ -159,7 +159,7 @@ func TestCorpusDaemonIsIdleAndUndoesEditsOfEveryKind(t *testing.T) {
 
 	seen := map[string]bool{"Job": true, "Namespace": true}
 	for _, declared := range load(t, w.dir).Declarations(nil, "") {
-		// Gateway API's policy refuses every later write to the definitions that come with it.
+		// Gateway API's admission policy refuses every later write to Gateway API's own CRDs.
 		ref := refOf(declared.ID)
 		if !seen[declared.Kind] && (declared.Defines == nil || declared.Addon.Name != "gateway-api") {
 			seen[declared.Kind] = true

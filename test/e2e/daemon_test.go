@@ -66,8 +66,8 @@ func TestAConfigMapVolumeIsReadOnceAndEverySwapIsNoticed(t *testing.T) {
 	d.log().lacks(`"ERROR"`)
 }
 
-// serve publishes the world's directory over HTTP. While the returned value is
-// set, it answers in the server's place for the files at the top.
+// serve publishes the world's directory over HTTP. While the returned pointer holds a handler, that handler answers
+// the requests for files at the top of the directory.
 func (w *world) serve() (string, *atomic.Pointer[http.HandlerFunc]) {
 	var fault atomic.Pointer[http.HandlerFunc]
 	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
@@ -125,14 +125,14 @@ func TestAURLThatFailsLeavesTheLastGoodState(t *testing.T) {
 	w.awaitStatus("a/v1.yaml: the server answered 404")
 	w.present("ConfigMap/a")
 
-	// R8: the manifest changes and its entry does not.
+	// The manifest changes, and its entry in the channel file does not.
 	w.write("a/v1.yaml", anchor, configMap("b"))
 	w.awaitGone("ConfigMap/a")
 	w.present("ConfigMap/b")
 }
 
-// stallAt holds up the first request that matches until the returned function is
-// called, and closes the channel when that request has arrived.
+// stallAt delays the first request that matches until the returned function is called. It closes the returned
+// channel when that request arrives.
 func (w *world) stallAt(match func(*http.Request) bool) (<-chan struct{}, func()) {
 	arrived, released := make(chan struct{}), make(chan struct{})
 	var stalled atomic.Bool

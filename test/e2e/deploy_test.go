@@ -28,7 +28,8 @@ func (w *world) git(dir string, args ...string) string {
 	return strings.TrimSpace(w.execute(command).exits(0).stdout)
 }
 
-// runEachOverlay has the Pod of each overlay follow two revisions of its source.
+// runEachOverlay runs the Pod of each overlay in deploy/, and checks that the Pod follows two revisions of its
+// source.
 func (w *world) runEachOverlay(start func(p *pod, sourceURL string) (daemon *process, stop func())) {
 	w.apply("test", object("v1", "Namespace", "team, labels: {pod-security.kubernetes.io/enforce: restricted}"))
 	base, _ := w.serve()
@@ -101,7 +102,7 @@ func TestTheBootstrapPodTakesAnyControlPlaneNodeAndLeavesADeadOne(t *testing.T) 
 	equal(t, "whether it fits a node of k3s", p.fits(map[string]string{role: "true"}), true)
 	equal(t, "whether it fits a worker", p.fits(nil), false)
 
-	// The node has no kubelet. It is tainted here so as not to wait until that is noticed.
+	// The node has no kubelet. The test taints the node itself, so that it need not wait for the node controller.
 	unreachable := "spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}"
 	w.apply("kubelet", object("v1", "Node", "dead", unreachable))
 	placed := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "placed"}, Spec: p.Spec}

@@ -24,8 +24,8 @@ import (
 
 var histories = flag.Int("histories", 60, "how many histories the differential test runs; 1,000 with -soak")
 
-// knob is a field that a manifest may have, with one of some values in YAML. In its
-// path, 0 is the first item of a list.
+// knob is a field that a manifest may have, with the values that it may take, in YAML. In the path, 0 stands for
+// the first item of a list.
 type knob struct {
 	path   string
 	values []string
@@ -125,7 +125,8 @@ type history struct {
 	random *rand.Rand
 	// declared holds the values of the manifest's knobs, and applied those at the last sync.
 	declared, applied map[string]string
-	// ours are the knobs that a manifest has had, and nobody has set since it dropped them.
+	// ours holds the knobs that some manifest has declared, and that nobody else has set since the manifest dropped
+	// them.
 	ours sets.Set[string]
 	// theirs holds what somebody has added to the object's metadata.
 	theirs string
@@ -214,7 +215,7 @@ func (h *history) changeByHand(action, path, value string) {
 	if err != nil { // the field cannot be changed, or not by itself
 		return
 	}
-	// What the last manifest did not have is now theirs.
+	// A field that the last manifest did not declare now belongs to the other manager.
 	for _, k := range h.knobs {
 		if h.applied[k.path] == "" && (k.path == path || action == "apply" && h.declared[k.path] != "") {
 			h.ours.Delete(k.path)
@@ -222,10 +223,10 @@ func (h *history) changeByHand(action, path, value string) {
 	}
 }
 
-// restore makes the object anew from a copy, as a tool for backups does.
+// restore deletes the object and creates it from a copy, as a backup tool does.
 func (h *history) restore() {
 	object := h.get(h.objectRef())
-	if h.ref == "Job" { // its selector is generated, and a finished one is left out of a restore
+	if h.ref == "Job" { // A Job's selector is generated, and backup tools do not restore finished Jobs.
 		return
 	}
 	h.delete(h.objectRef())
@@ -244,7 +245,7 @@ func (h *history) text(object *unstructured.Unstructured) string {
 	return string(encoded)
 }
 
-// check compares the object with a new one. was is the object before the sync, and shown its diff.
+// check compares the object with a newly created object. was is the object before the sync, and shown is its diff.
 func (h *history) check(was *unstructured.Unstructured, shown string) {
 	h.applied = maps.Clone(h.declared)
 	h.ours.Insert(slices.Collect(maps.Keys(h.declared))...)
@@ -259,7 +260,7 @@ func (h *history) check(was *unstructured.Unstructured, shown string) {
 	changed := false
 	for _, k := range h.knobs {
 		got, want := valueOf(live, k.path), valueOf(fresh, k.path)
-		// Where others have added to a field that is declared, that stays too.
+		// What others have added inside a declared field stays too.
 		if h.ours.Has(k.path) && got != want && (h.declared[k.path] == "" || !holds(got, want)) {
 			fail("%s is %s, and %s in a new object", k.path, got, want)
 		}
@@ -277,7 +278,7 @@ func (h *history) check(was *unstructured.Unstructured, shown string) {
 	h.log = append(h.log, "sync")
 }
 
-// holds reports whether one value in JSON has all that another has.
+// holds reports whether the JSON value whole contains every field of the JSON value part.
 func holds(whole, part string) bool {
 	var a, b map[string]json.RawMessage
 	if json.Unmarshal([]byte(whole), &a) != nil || json.Unmarshal([]byte(part), &b) != nil {

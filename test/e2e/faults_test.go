@@ -17,7 +17,7 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// refuse answers as the API server would.
+// refuse sends an error in the form that the API server uses.
 func refuse(rw http.ResponseWriter, code int, message string) {
 	answer := apierrors.NewGenericServerResponse(code, "", schema.GroupResource{}, "", "", 0, false).ErrStatus
 	answer.TypeMeta, answer.Message = metav1.TypeMeta{APIVersion: "v1", Kind: "Status"}, message
@@ -71,7 +71,7 @@ func TestTheDaemonSurvivesWatchesThatExpire(t *testing.T) {
 			next.ServeHTTP(rw, r)
 			return
 		}
-		// A stale cache: this watch reports nothing until it expires.
+		// This watch acts like a stale cache: it reports nothing until it expires.
 		rw.Header().Set("Content-Type", "application/json")
 		_ = http.NewResponseController(rw).Flush() // fails only if the client has left
 		<-ends.Done()
@@ -82,7 +82,7 @@ func TestTheDaemonSurvivesWatchesThatExpire(t *testing.T) {
 	d := w.runBriskly()
 	d.awaitLog(passFinished)
 
-	// No delete rests on the cache.
+	// channeld must not decide on a delete from its cache.
 	w.annotate("ConfigMap/b", "channeld.io/prune", "keep")
 	w.remove("b.yaml")
 	d.awaitLog("is marked channeld.io/prune: keep")
@@ -124,7 +124,7 @@ func TestAGroupThatDoesNotAnswerIsNotForgotten(t *testing.T) {
 	proxy := w.proxied()
 	proxy.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.URL.Path == "/api" || r.URL.Path == "/apis" {
-			r.Header.Set("Accept", "application/json") // discovery group by group
+			r.Header.Set("Accept", "application/json") // This makes the client ask for each group separately.
 		}
 		if strings.HasPrefix(r.URL.Path, "/apis/apps/") {
 			refuse(rw, http.StatusServiceUnavailable, "down")
@@ -139,7 +139,7 @@ func TestAGroupThatDoesNotAnswerIsNotForgotten(t *testing.T) {
 	w.awaitGone("Deployment/a")
 }
 
-// failLists makes every request for a resource fail, each time in other words, while the returned value is true.
+// failLists makes every list of a resource fail while the returned value is true. Each error has another text.
 func (w *world) failLists(resource string) *atomic.Bool {
 	var failing atomic.Bool
 	var count atomic.Int64
@@ -164,7 +164,7 @@ func TestAnOperatorStaysWhileItsResourcesCannotBeListed(t *testing.T) {
 	w.remove("operator.yaml", "resource.yaml")
 	w.sync(1).has("held: ServiceAccount $NS/operator may be needed")
 
-	// An error whose words vary is written to the record each time, and that starts no pass.
+	// An error whose text varies is written to the record each time. That write must not start another pass.
 	d := w.runBriskly()
 	d.awaitLog(passFinished)
 	w.awaitRenewals(2)
@@ -190,19 +190,19 @@ func TestBrakesHoldThoughAKindCannotBeListed(t *testing.T) {
 	w.sync(1).has("3 held")
 }
 
-func TestASourceThatDiffersAtEveryLookIsNotChased(t *testing.T) {
+func TestASourceThatDiffersAtEveryPollIsNotChased(t *testing.T) {
 	w := newWorld(t)
 	w.write("a.yaml", anchor, configMap("leaving"))
 	base, fault := w.serve()
 	w.channeld(0, "sync", base+"/a.yaml", "--channel", "$NS")
-	var looks atomic.Int64
+	var polls atomic.Int64
 	fault.Store(new(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(rw, configMap("anchor", fmt.Sprintf("data: {look: l%d}", looks.Add(1))))
+		fmt.Fprint(rw, configMap("anchor", fmt.Sprintf("data: {poll: p%d}", polls.Add(1))))
 	})))
 	w.channeld(1, "sync", base+"/a.yaml", "--channel", "$NS", "--timeout", "2s").has("once two looks at the source agree")
 	w.present("ConfigMap/leaving")
-	if looks.Load() > 10 {
-		t.Fatalf("%d looks", looks.Load())
+	if polls.Load() > 10 {
+		t.Fatalf("%d polls", polls.Load())
 	}
 }
 

@@ -23,7 +23,7 @@ const (
 	accountDir  = "/var/run/secrets/kubernetes.io/serviceaccount"
 )
 
-// isolation is what a container has of its own, but for the network.
+// isolation has the flags that isolate a process as a container is isolated, except for the network.
 var isolation = []string{
 	"--unshare-user", "--unshare-pid", "--unshare-ipc", "--unshare-uts",
 	"--as-pid-1", "--die-with-parent", "--cap-drop", "ALL",
@@ -63,7 +63,8 @@ func TestTheImageRunsAsThePodOfEachOverlay(t *testing.T) {
 	})
 }
 
-// staticSOPS prefers the one that make sops has built, which takes minutes.
+// staticSOPS returns the sops program that make sops has built, and otherwise the packaged program. It does not
+// build sops, because that takes minutes.
 func staticSOPS(t *testing.T) (program string, isStatic bool) {
 	t.Helper()
 	built, err := filepath.Glob("../../dist/linux_" + runtime.GOARCH + "/sops-v*")
@@ -76,7 +77,7 @@ func staticSOPS(t *testing.T) (program string, isStatic bool) {
 	return program, file.Section(".interp") == nil
 }
 
-// runWithComponents has the image render a chart with a variable, and decrypt a file.
+// runWithComponents checks that the image renders a chart with a variable, and decrypts a file.
 func (w *world) runWithComponents(unpacked *image) {
 	w.delete("Pod/channeld/bootstrap")
 	p := w.deployWith("components", "git-ssh", "age-key", "variables")
@@ -120,7 +121,7 @@ func (w *world) unpackImage() *image {
 	for _, layer := range manifest.Layers {
 		w.execute(exec.Command("tar", "-xpzf", blob(layer), "-C", unpacked.root)).exits(0)
 	}
-	// In the sandbox the files are the user's own. In a Pod they are root's.
+	// In the sandbox the files belong to the user. In a Pod they belong to root, so others must be able to read them.
 	must(w, fs.WalkDir(os.DirFS(unpacked.root), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err
@@ -141,7 +142,7 @@ func (w *world) readJSON(file string, into any) {
 	must(w, json.Unmarshal(text, into))
 }
 
-// run starts channeld's container, with no files but the image's and its volumes'.
+// run starts channeld's container. The container sees only the files of the image and of the Pod's volumes.
 func (i *image) run(p *pod, sourceURL string) (daemon *process, stop func()) {
 	w := p.w
 	address, authority := p.apiServer()

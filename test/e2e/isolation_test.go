@@ -12,8 +12,8 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// These tests keep something hanging for as long as they run, so whatever they wait
-// for cannot have waited for it.
+// Each of these tests keeps a request hanging until the test ends. So any result that the test sees did not depend
+// on that request.
 
 var repairable = configMap("repairable", "data: {a: ours}")
 
@@ -23,8 +23,8 @@ func (w *world) awaitRepair() {
 	w.awaitField("ConfigMap/repairable", ".data.a", "ours")
 }
 
-// hang keeps the requests that match from the server, until their client gives up.
-// It returns how many it has taken, and how many of those have been given up.
+// hang keeps matching requests from the server until their client gives up. It counts the requests that it has
+// taken, and the requests that the client has given up.
 func hang(proxy *testcluster.Proxy, match func(*http.Request) bool) (taken, ended *atomic.Int64) {
 	taken, ended = &atomic.Int64{}, &atomic.Int64{}
 	proxy.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {

@@ -20,7 +20,7 @@ func (w *world) addNodes() {
 	}
 }
 
-// markedNodes returns those that need an update, and takes the mark off.
+// markedNodes returns the nodes that are marked as needing an update, and removes the marks.
 func (w *world) markedNodes() string {
 	var names []string
 	for _, node := range w.list("Node", "", "") {
@@ -60,7 +60,7 @@ func TestNodesAreMarkedAfterAnUpgradeAndOnlyThen(t *testing.T) {
 		equal(t, "for "+nodes+", the marked nodes", w.markedNodes(), want)
 	}
 
-	// What kOps installed at another version is an upgrade from the first pass.
+	// If kOps has installed another version of an addon, the first pass is an upgrade.
 	w.recordAsKOps("b", "k8s", "earlier")
 	w.write("channel.yaml", channelFile(
 		"name: a, manifest: a.yaml",

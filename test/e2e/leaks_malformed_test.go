@@ -6,7 +6,7 @@ import (
 	"testing"
 )
 
-// malformedSecrets have VALUE where a slip of the hand would put it.
+// malformedSecrets have VALUE in the places where a typing mistake would put a secret.
 var malformedSecrets = []string{
 	"stringData: {password:VALUE}",
 	"stringData: {password=VALUE}",

@@ -20,10 +20,10 @@ import (
 var soak = flag.Bool("soak", false, "run the long forms of the fault, model, idle and soak tests")
 
 var (
-	// shared has the controller manager, and serves every test that keeps to its own names.
+	// shared runs the controller manager. Every test whose objects stay within its own names uses this cluster.
 	shared *testcluster.Cluster
-	// binary runs commands. daemonBinary runs daemons, which do all that commands
-	// do, and has the race detector if the tests have.
+	// binary is the channeld that runs commands. daemonBinary runs daemons, and is built with the race detector if the
+	// tests are. A daemon covers all code that the commands cover.
 	binary, daemonBinary, kubectl string
 	sops, helm                    string
 )
@@ -87,12 +87,12 @@ func build(module, to string, flags ...string) error {
 	return nil
 }
 
-// ownClusters bounds the control planes that run beside the shared one.
+// ownClusters limits how many control planes run beside the shared control plane.
 var ownClusters = make(chan struct{}, 2)
 
-// ownCluster is for a test whose objects would disturb others. Its subtests must not
-// call t.Parallel: the tests that wait here for its control plane can fill all of
-// -parallel's places, and then neither they nor the subtests ever run.
+// ownCluster starts a control plane for a test whose objects would disturb other tests. The test's subtests must
+// not call t.Parallel: other tests that wait here can fill all places of -parallel, and then neither those tests
+// nor the subtests ever run.
 func ownCluster(t *testing.T, options testcluster.Options) *testcluster.Cluster {
 	t.Helper()
 	ownClusters <- struct{}{}

@@ -5,7 +5,7 @@ import (
 	"strings"
 )
 
-// object returns a manifest. name may go on with more metadata: "a, labels: {x: y}".
+// object returns a manifest. name may be followed by more metadata, as in "a, labels: {x: y}".
 func object(apiVersion, kind, name string, body ...string) string {
 	return fmt.Sprintf("apiVersion: %s\nkind: %s\nmetadata: {name: %s}\n%s\n",
 		apiVersion, kind, name, strings.Join(body, "\n"))
@@ -16,7 +16,7 @@ func secret(name string, body ...string) string    { return object("v1", "Secret
 func namespace(name string) string                 { return object("v1", "Namespace", name) }
 func account(name string) string                   { return object("v1", "ServiceAccount", name) }
 
-// configMaps returns those named prefix0, prefix1 and so on.
+// configMaps returns ConfigMaps named prefix0, prefix1 and so on, and references to them.
 func configMaps(prefix string, count int) (documents, refs []string) {
 	for i := range count {
 		name := fmt.Sprint(prefix, i)
@@ -32,7 +32,8 @@ func claim(name string) string {
 	return object("v1", "PersistentVolumeClaim", name, spec)
 }
 
-// deployment takes more fields of the spec, and of the Pod's, each ending in a comma.
+// deployment returns a Deployment. spec and pod are more fields of its spec and of its Pod's spec, each ending in a
+// comma.
 func deployment(name, spec, pod string) string {
 	app, _, _ := strings.Cut(name, ",")
 	return object("apps/v1", "Deployment", name, fmt.Sprintf(
@@ -40,7 +41,7 @@ func deployment(name, spec, pod string) string {
 			`spec: {%s containers: [{name: app, image: app}]}}}`, spec, app, pod))
 }
 
-// job returns the Job a.
+// job returns a Job named a.
 func job(spec, image string) string {
 	template := "{spec: {restartPolicy: Never, containers: [{name: job, image: " + image + "}]}}"
 	return object("batch/v1", "Job", "a", "spec: {"+spec+" template: "+template+"}")
@@ -91,7 +92,7 @@ func channelFile(entries ...string) string {
 	return "kind: Addons\nmetadata: {name: $NS}\nspec:\n  addons:\n  - {" + strings.Join(entries, "}\n  - {") + "}\n"
 }
 
-// anchor is an object that stays in the source, which is then never wholly new.
+// anchor is an object that stays in the source, so that no brake takes a revision for a wholly new source.
 var anchor = configMap("anchor")
 
 // noBackend is the rest of the spec of an APIService whose Service does not exist.

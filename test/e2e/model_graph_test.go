@@ -29,8 +29,8 @@ const (
 type node struct {
 	kind, name string
 	fate       fate
-	// namespace and definition contain it. The garbage collector takes it once all
-	// its owners are gone. It cannot do without what it uses.
+	// namespace and definition are the node's Namespace and CRD. uses is an object that the node needs. The garbage
+	// collector deletes the node once all its owners are gone.
 	namespace, definition, uses *node
 	owners                      []*node
 }
@@ -132,8 +132,8 @@ func randomGraph(random *rand.Rand, prefix string) (g graph) {
 	return g
 }
 
-// goneWith returns all that goes if some nodes are deleted, and of that what goes
-// only because its container does.
+// goneWith returns all nodes that go if some nodes are deleted. swept holds the nodes among them that go only
+// because their Namespace or CRD goes.
 func (g graph) goneWith(deleted sets.Set[*node]) (gone, swept sets.Set[*node]) {
 	gone, swept = deleted.Clone(), sets.New[*node]()
 	for _, n := range g {
@@ -148,8 +148,8 @@ func (g graph) goneWith(deleted sets.Set[*node]) (gone, swept sets.Set[*node]) {
 	return gone, swept
 }
 
-// loss says what deleting some nodes would cost, or returns "". It is written from
-// the promises, and shares nothing with the pruner.
+// loss says what would be lost by deleting some nodes, or returns "". It is written from the documented promises,
+// and shares no code with the pruner.
 func (g graph) loss(deleted sets.Set[*node]) string {
 	gone, swept := g.goneWith(deleted)
 	for _, n := range g {
@@ -174,7 +174,7 @@ func (w *world) install(g graph) {
 			w.apply("somebody", n.manifest())
 			continue
 		}
-		// Each is an addon of its own, so that none stays merely for another's sake.
+		// Each node is a separate addon, so that no node stays only because another node of its addon is held.
 		w.write(n.name+".yaml", n.manifest())
 		if n.namespace == nil {
 			w.sync(0)
@@ -233,7 +233,7 @@ func TestModelOfRandomGraphs(t *testing.T) {
 		trials = append(trials, trial{w, g})
 	}
 
-	// The daemons prune, and look at their holds again, while the API server restarts.
+	// The daemons prune, and check their holds again, while the API server restarts.
 	var daemons []*process
 	for _, trial := range trials {
 		for _, n := range trial.graph {

@@ -9,7 +9,7 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// content is one of an addon that asks for rollback. A bad one has an object that cannot be created.
+// content is a version of an addon that asks for rollback. A bad content has an object that cannot be created.
 type content struct {
 	value string
 	bad   bool
@@ -27,7 +27,7 @@ func (w *world) publishContent(c content) {
 	w.write("app.yaml", documents...)
 }
 
-// wantContent checks that the cluster has one content, and nothing of any other.
+// wantContent checks that the cluster has the objects of one content, and no objects of any other content.
 func (w *world) wantContent(value string) {
 	w.Helper()
 	var names []string
@@ -63,7 +63,7 @@ func TestAFaultAtTheNthRequestOfARollbackLeavesNoTrace(t *testing.T) {
 type rollbackModel struct {
 	*world
 	source content
-	// good holds the values of the good contents, the latest first, and live the one in the cluster.
+	// good holds the values of the good contents, the latest first. live is the value of the content in the cluster.
 	good []string
 	live string
 }

@@ -93,7 +93,7 @@ func (m *model) writeAddon(addon, text string) {
 	}
 }
 
-// newModel takes its scheme from the seed, and its addons' forms by chance.
+// newModel chooses the source's scheme by the seed, and the form of each addon at random.
 func newModel(t *testing.T, seed uint64) *model {
 	m := &model{
 		world: worldIn(t, shared), random: rand.New(rand.NewPCG(seed, 0)),

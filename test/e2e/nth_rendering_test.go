@@ -7,7 +7,8 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// renderedRevision has a chart with a drawn password and a hook, an encrypted Secret, and a variable from the cluster.
+// renderedRevision writes a source with a chart that has a generated password and a hook, an encrypted Secret, and
+// a variable from the cluster.
 func (w *world) renderedRevision(recipient string, n int) {
 	w.chart("app", "",
 		drawnPassword,

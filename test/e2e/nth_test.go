@@ -22,11 +22,11 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// A fault befalls one request. kill ends the process that made it.
+// A fault disturbs one request. kill ends the process that sent the request.
 type fault func(rw http.ResponseWriter, r *http.Request, next http.Handler, kill func())
 
-// deliver hands a request to the API server and throws the reply away.
-// A watch changes nothing, and its reply would not end.
+// deliver forwards a request to the API server and discards the reply. It does not forward a watch, which changes
+// nothing and whose reply would never end.
 func deliver(r *http.Request, next http.Handler) {
 	if r.URL.Query().Has("watch") {
 		return
@@ -43,7 +43,7 @@ var faults = []namedFault{
 	{"fail", func(rw http.ResponseWriter, r *http.Request, _ http.Handler, _ func()) {
 		message := "injected"
 		if body, _ := io.ReadAll(r.Body); r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/secrets/") {
-			message = string(body) // as a webhook might
+			message = string(body) // A webhook may quote the object in this way.
 		}
 		refuse(rw, http.StatusInternalServerError, message)
 	}},
@@ -58,12 +58,13 @@ var faults = []namedFault{
 		deliver(r, next)
 	}},
 	{"delay", func(rw http.ResponseWriter, r *http.Request, next http.Handler, _ func()) {
-		<-time.After(300 * time.Millisecond) // the fault itself: all that can overtake the request does
+		<-time.After(300 * time.Millisecond) // This delay is the fault: it lets other requests overtake this request.
 		next.ServeHTTP(rw, r)
 	}},
 }
 
-// disturbed runs a command whose nth request meets a fault, and returns how many it made.
+// disturbed runs a command whose nth request meets a fault. It returns the number of requests that the command
+// sent.
 func (w *world) disturbed(n int, f fault, args ...string) int {
 	w.Helper()
 	defer func(direct string) { w.kubeconfig = direct }(w.kubeconfig)
@@ -84,7 +85,7 @@ func (w *world) disturbed(n int, f fault, args ...string) int {
 	started.Done()
 	p.wait()
 	proxy.Server.Close() // waits for the requests that are under way
-	// The Lease of a killed process is waited out in another test.
+	// Another test covers the wait for the Lease of a killed process.
 	if w.field(leaseRef, ".spec.holderIdentity") != "" {
 		w.delete(leaseRef)
 	}
@@ -128,9 +129,9 @@ func eachFault(t *testing.T, plan faultPlan, play func(t *testing.T, n int, f fa
 	t.Logf("%d requests, %d disturbed runs", requests, len(runs))
 }
 
-// revision writes the source of the fault tests. From one to the next, objects
-// change, move, are recreated, arrive in new kinds and places, and leave.
-// The large form also has a Namespace and a CRD, whose guards list every kind.
+// revision writes the nth revision of the fault tests' source. Between revisions, objects change, move, are
+// recreated, arrive in new kinds and namespaces, and leave. The large form also has a Namespace and a CRD, whose
+// guards list every kind.
 func (w *world) revision(n int, large bool) {
 	w.Helper()
 	w.remove(".")
@@ -154,7 +155,8 @@ func (w *world) revision(n int, large bool) {
 	w.write("core.yaml", core...)
 }
 
-// state describes all that the fault tests can have left, without names that differ between worlds.
+// state describes everything that a fault test can have left in the cluster. It leaves out the world's name, so
+// that the states of two worlds can be compared.
 func (w *world) state(large bool) (lines []string) {
 	w.Helper()
 	for _, kind := range []string{"ConfigMap", "Secret", "RoleBinding", "ServiceAccount", "Service", "Deployment"} {
@@ -168,7 +170,7 @@ func (w *world) state(large bool) (lines []string) {
 	if text := w.field(recordRef, ".data.state"); text != "" {
 		var recorded record.State
 		must(w, json.Unmarshal([]byte(text), &recorded))
-		// How far the server had got with a deleted CRD when the record was written is chance.
+		// It is a matter of chance how far the server had got with deleting the CRD when the record was written.
 		delete(recorded.Addons, "large")
 		problems := slices.DeleteFunc(recorded.Problems, func(p record.Problem) bool {
 			return p.Addon == "large" && p.Type == "terminating"
@@ -186,10 +188,11 @@ func (w *world) state(large bool) (lines []string) {
 	return lines
 }
 
-// story is an operation, with what comes before and after it.
+// story is an operation that faults disturb, with the steps before and after it.
 type story struct {
 	name string
-	// The revisions that are installed first (or -1), that the operation works on, and that the clean pass does.
+	// installed is the revision that is installed first, or -1 for none. during is the revision of the disturbed
+	// operation, and after is the revision of the undisturbed run that follows.
 	installed, during, after int
 	uninstall, large         bool
 	// short is set if the story is also played without -soak.
@@ -205,7 +208,8 @@ func (s story) play(w *world, n int, f fault) ([]string, int) {
 		w.revision(s.installed, s.large)
 		w.sync(0)
 	}
-	// An interrupted install may have made only what the next revision lacks, which is a wholly new source.
+	// An interrupted install may have created only objects that the next revision lacks. A brake then takes the next
+	// revision for a wholly new source.
 	command := []string{"sync", w.dir, fmt.Sprint("--allow-mass-prune=", s.installed < 0)}
 	if s.uninstall {
 		command = []string{"uninstall", "--all", "--channel", "$NS"}

@@ -53,7 +53,7 @@ func (w *world) get(ref string) *unstructured.Unstructured {
 	return object
 }
 
-// field returns what a JSONPath finds in an object, or "" if either is missing.
+// field returns what a JSONPath finds in an object. It returns "" if the object or the field is missing.
 func (w *world) field(ref, path string) string {
 	w.Helper()
 	object := w.get(ref)
@@ -98,7 +98,7 @@ func (w *world) present(refs ...string) {
 	}
 }
 
-// deleted passes for objects that are gone or on their way.
+// deleted checks that objects are gone or are being deleted.
 func (w *world) deleted(refs ...string) {
 	w.Helper()
 	for _, ref := range refs {
@@ -142,7 +142,8 @@ func (w *world) apply(manager string, documents ...string) {
 	}
 }
 
-// patch sends a merge patch, or a JSON patch if it is a list, as another field manager.
+// patch changes an object as another field manager. It sends a JSON patch if patch is a list, and otherwise a merge
+// patch.
 func (w *world) patch(manager, ref, patch string, subresources ...string) {
 	w.Helper()
 	objects, name, err := w.resource(ref)
@@ -171,7 +172,7 @@ func (w *world) delete(ref string) {
 	}
 }
 
-// copyOf creates an object with all of another's content, labels and annotations.
+// copyOf creates a copy of an object under another name, with the same content, labels and annotations.
 func (w *world) copyOf(ref, name string) {
 	w.Helper()
 	objects, _, err := w.resource(ref)

@@ -29,14 +29,15 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// pod stands in for kubelet: it holds a Deployment's Pod, with a directory for its volumes.
+// pod plays the kubelet for a Deployment's Pod. The directory root holds the Pod's volumes.
 type pod struct {
 	*corev1.Pod
 	w    *world
 	root string
 }
 
-// deploy applies an overlay with kubectl, and has the API server admit its Pod.
+// deploy applies an overlay with kubectl, and creates the overlay's Pod so that the API server's admission checks
+// it.
 func (w *world) deploy(overlay, namespace string) *pod {
 	w.Helper()
 	return w.deployFrom(filepath.Join(deployDir, "overlays", overlay), overlay, namespace)
@@ -110,7 +111,7 @@ func (p *pod) apiServer() (address string, authority []byte) {
 	return server.Listener.Addr().String(), chain
 }
 
-// arguments returns those of channeld's container, for volumes that are mounted below root.
+// arguments returns the arguments of channeld's container, for volumes that are mounted below root.
 func (p *pod) arguments(root, sourceURL string) []string {
 	container := p.container("channeld")
 	line := strings.Join(container.Args, " ")
@@ -202,7 +203,7 @@ func (p *pod) gitSync(repository string) (commit string) {
 	return commit
 }
 
-// deployWith installs an overlay with some components, and returns a Pod of a name.
+// deployWith installs an overlay with some components, and returns its Pod, which gets the given name.
 func (w *world) deployWith(name, overlay string, components ...string) *pod {
 	dir := w.TempDir()
 	deploy, err := filepath.Abs(deployDir)

@@ -80,7 +80,7 @@ func (p *process) awaitLog(text string) {
 	p.w.eventually("the log has "+text, func() bool { return p.count(text) > 0 })
 }
 
-// after does something and waits for one more line with a text.
+// after calls action, and then waits until the log has one more line with a text.
 func (p *process) after(action func(), text string) {
 	p.w.Helper()
 	before := p.count(text)
@@ -129,19 +129,19 @@ func (p *process) stop() {
 }
 
 func (p *process) kill() {
-	_ = p.command.Process.Kill() // it may have ended
+	_ = p.command.Process.Kill() // The process may have ended already.
 	<-p.ended
 }
 
 var servingAt = regexp.MustCompile(`"address":("[^"]+")`)
 
-// request returns an endpoint's answer, with its status as the exit code.
+// request returns the answer of one of the daemon's endpoints. The HTTP status is in the field code.
 func (p *process) request(method, path string) output {
 	p.w.Helper()
 	return p.requestAt(0, method, path, http.Header{})
 }
 
-// requestAt asks the endpoints, or with an index of 1 the webhook.
+// requestAt sends a request to the daemon's health and metrics endpoints (index 0) or to its webhook (index 1).
 func (p *process) requestAt(index int, method, path string, header http.Header) output {
 	p.w.Helper()
 	p.w.eventually("it serves", func() bool { return p.count(`"msg":"Serving"`) > index })
@@ -153,7 +153,7 @@ func (p *process) requestAt(index int, method, path string, header http.Header) 
 	return p.w.send(request)
 }
 
-// send returns the answer, with its status as the exit code.
+// send returns the answer to a request. The HTTP status is in the field code.
 func (w *world) send(request *http.Request) output {
 	w.Helper()
 	reply, err := http.DefaultClient.Do(request)

@@ -17,7 +17,8 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// ownedBy goes after a name, and makes the object a dependent of some others.
+// ownedBy returns metadata to append to an object's name. The metadata makes the object a dependent of other
+// objects.
 func (w *world) ownedBy(refs ...string) string {
 	w.Helper()
 	var owners []string
@@ -187,7 +188,7 @@ func TestAStandingHoldCostsFewRequestsHoweverManyKindsThereAre(t *testing.T) {
 	d := w.runBriskly()
 	d.awaitLog("still holds Secret")
 
-	// The hold is made sure of with backoff, which is at its most eager now.
+	// The daemon checks the hold again with backoff, so it checks most often now.
 	reads, _ := w.requests(func() { w.awaitRenewals(4) })
 	if len(reads) > 8 {
 		t.Errorf("an idle daemon made %d requests: %q", len(reads), reads)

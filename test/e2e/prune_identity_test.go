@@ -153,7 +153,8 @@ func TestARefusedDeleteIsRetriedAndStopsNoOther(t *testing.T) {
 	w.awaitGone("ConfigMap/stubborn")
 }
 
-// beforeDelete runs an action once, between the judging of an object and its delete.
+// beforeDelete runs an action once for each named object, after channeld has judged the object and before its
+// delete arrives.
 func beforeDelete(actions map[string]func()) testcluster.Interceptor {
 	once := map[string]func(){}
 	for name, action := range actions {

@@ -164,13 +164,13 @@ func TestAMassDeleteIsHeldUntilItIsApproved(t *testing.T) {
 	w.sync(3).has("one of 17 of the channel's 20 objects")
 	stale := w.status().Hold
 
-	// New objects do not thin the share out.
+	// New objects do not lower the share that would be deleted.
 	more, _ := configMaps("new", 30)
 	w.write("more.yaml", more...)
 	w.write("a.yaml", documents[:2]...)
 	w.sync(3)
 	result := w.sync(3).has("one of 18 of the channel's 20 objects")
-	// Neither does a pass in which the addon is left alone.
+	// A pass in which the addon is suspended does not lower the share either.
 	w.channeld(0, "suspend", "a")
 	w.sync(0)
 	w.channeld(0, "resume", "a")

@@ -79,8 +79,8 @@ func TestAThousandAddonsWithLongErrorsFitTheRecord(t *testing.T) {
 	equal(t, "the number of errors", len(status.Problems), 1000)
 }
 
-// The fixture holds a source, and the record and objects that the first release
-// made of it. It never changes: a new format adds a directory beside it.
+// The fixture holds a source, and the record and the objects that the first release made from that source. The
+// fixture never changes: a new format adds a directory beside it.
 func TestWhatFormat1StoredIsOpenedWhole(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
 	const fixture = "../../testdata/format1"
@@ -104,7 +104,7 @@ func TestWhatFormat1StoredIsOpenedWhole(t *testing.T) {
 	channeld(0, "uninstall", "--selector", "tier=web").has("4 deleted")
 }
 
-// restore creates saved objects, and gives them back the managedFields that the create takes over.
+// restore creates saved objects, and then puts back their managedFields, which a create overwrites.
 func (w *world) restore(file string) {
 	w.Helper()
 	w.kubectl("", "create", "-f", file)

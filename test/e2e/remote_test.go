@@ -19,7 +19,7 @@ type published struct {
 	*testremote.Front
 	source string
 	args   []string
-	// publish returns the revision that channeld is to show, if that is the server's own.
+	// publish returns the revision that channeld should show, or "" if the server does not name revisions.
 	publish func() string
 }
 
@@ -56,7 +56,7 @@ var schemes = map[string]func(*world) published{
 	"S3": func(w *world) published {
 		bucket := testremote.NewBucket(w)
 		w.env = append(w.env, bucket.Env()...)
-		// A prefix has no outside, so the overlay's base goes into it.
+		// A source in a bucket cannot refer to files outside its prefix, so the prefix includes the overlay's base.
 		return published{bucket.Front, "s3://state/fleet/", nil, func() string {
 			w.write("kustomization.yaml", "resources: [clusters/prod]")
 			bucket.Upload(w.dir, "fleet/")
@@ -183,7 +183,7 @@ func TestARemoteBaseThatIsDownOrHangsBreaksOnlyItsAddon(t *testing.T) {
 	d := w.runBriskly("--interval", "200ms")
 	d.awaitLog(passFinished)
 
-	// A branch within a source is looked at in a full pass.
+	// A full pass polls the branches that the source refers to.
 	v.release(configMap("theirs", "data: {a: two}"))
 	d.resync()
 	w.awaitField("ConfigMap/theirs", ".data.a", "two")

@@ -7,7 +7,7 @@ import (
 	"testing"
 )
 
-// mixed writes addons of ten objects in three kinds. The first has a value.
+// mixed writes addons of ten objects in three kinds. The first object of the first addon holds value.
 func (w *world) mixed(addons int, value string) {
 	for a := range addons {
 		documents, _ := configMaps(fmt.Sprintf("a%d-", a), 4)

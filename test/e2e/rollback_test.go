@@ -20,13 +20,13 @@ import (
 	"channeld.io/channeld/internal/testing/testremote"
 )
 
-// withPods has the world's Pods run, by their images.
+// withPods plays the kubelet for the world's Pods. A Pod's image decides whether the Pod works.
 func (w *world) withPods() *world {
 	go w.cluster.RunPods(w.Context(), w.name)
 	return w
 }
 
-// workload returns one whose Pods run an image. spec ends in a comma.
+// workload returns a workload whose Pods run an image. spec is more fields of its spec, and ends in a comma.
 func workload(kind, name, image, spec string) string {
 	app, _, _ := strings.Cut(name, ",")
 	return object("apps/v1", kind, name,
@@ -47,7 +47,7 @@ func (w *world) rollbackOf(addon string) *record.Rollback {
 	return cmp.Or(cmp.Or(state, &record.State{}).Addons[addon], &record.Addon{}).Rollback
 }
 
-// awaitGood waits until an addon has so many good contents, and none on trial.
+// awaitGood waits until an addon has count good contents, and no content on trial.
 func (w *world) awaitGood(addon string, count int) {
 	w.Helper()
 	w.eventually("addon "+addon+" is good", func() bool {
@@ -56,7 +56,7 @@ func (w *world) awaitGood(addon string, count int) {
 	})
 }
 
-// syncUntilGood is for the addon app, in a world with no daemon.
+// syncUntilGood runs sync until the addon app and the other named addons are good. The world must have no daemon.
 func (w *world) syncUntilGood(others ...string) {
 	w.Helper()
 	w.eventually("the addons are good", func() bool {
@@ -106,7 +106,7 @@ func TestABadCommitIsRolledBackWithNoSourceAfterAKillAndStaysSoUntilItsFix(t *te
 	w.present("ConfigMap/old", "ConfigMap/other")
 	w.events().has("RolledBack")
 
-	// It stays so with the source back, across a restart, and with drift repaired.
+	// The addon stays rolled back when the source is back, across a restart, and when drift is repaired.
 	d.stop()
 	server.Set(testremote.Up)
 	d = start()
@@ -157,7 +157,7 @@ func TestSyncRollsBackAndExitsWithOneAndRetryAppliesWhatDiffShows(t *testing.T) 
 	w.wantSecret("key", "a", marked)
 	w.present("Secret/new", "PersistentVolumeClaim/data")
 
-	// Nor does the lack of the flag bring the bad content back.
+	// Leaving out the flag does not bring the bad content back either.
 	w.sync(1).has("1 addon rolled back").lacks("updated")
 	w.channeld(1, "diff", w.dir).has("+      - image: mistyped", "what channeld retry would apply")
 	w.channeld(0, "retry", "app")
@@ -190,7 +190,7 @@ func TestNoChangeOfAnAddonIsAppliedIfOneIsInvalid(t *testing.T) {
 		w.present("ConfigMap/old")
 	}
 
-	// What is recreated, and what needs a new definition or Namespace, cannot be tried.
+	// A dry run cannot check an object that is recreated, or that needs a new CRD or Namespace.
 	w.write("app.yaml",
 		configMap("a", "data: {a: two}"),
 		job("", "works:2"),
@@ -228,7 +228,7 @@ func TestAnAddonThatMayHaveMigratedDataIsRolledBackOnlyOnRequest(t *testing.T) {
 			w.awaitStatus("Degraded")
 			w.wantField("Deployment/app", imageOf, "crashes")
 
-			// With neither a daemon nor the source.
+			// This works without a daemon and without the source.
 			w.channeld(0, "rollback", "app").has("updated: Deployment $NS/app").lacks("Job", "other")
 			w.wantField("Deployment/app", imageOf, "works")
 			w.channeld(1, "rollback", "app").has("no good content before")
@@ -366,7 +366,7 @@ func TestAnOutageOfTheAPIServerIsNotTakenForIllHealth(t *testing.T) {
 	d := w.run("--rollback-after=6s")
 	d.awaitLog("is not ready: Available: 0/1")
 
-	// It is unhealthy when the outage begins, which lasts longer than a trial.
+	// The addon is unhealthy when the outage begins, and the outage lasts longer than a trial.
 	down.Store(true)
 	proxy.CloseClientConnections()
 	d.awaitLog("Stopped writing")
@@ -430,7 +430,7 @@ func TestASourceThatHasNeverBeenReadIsNotifiedOnce(t *testing.T) {
 	equal(t, "what the receiver has had", r.told(), " Failed")
 }
 
-// receiver collects notifications, and fails while it is told to.
+// receiver collects notifications. Its Front can simulate an outage.
 type receiver struct {
 	*testremote.Front
 	mu       sync.Mutex

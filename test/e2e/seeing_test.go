@@ -137,7 +137,7 @@ func TestStatusWaitsForARevisionToBeHealthy(t *testing.T) {
 	git.publish(files{"a.yaml": anchor, "b.yaml": slowWidgets + "---\n" + widget("b")})
 	w.awaitStatus("Progressing")
 	w.channeld(1, "status", "--wait", "--revision", second, "--timeout", "2s").has("addon b is Progressing")
-	// With no daemon to keep the record current, status looks for itself.
+	// With no daemon to keep the record current, status checks health itself.
 	d.stop()
 	w.makeReady("b")
 	w.channeld(0, "status", "--wait", "--revision", second)

@@ -95,7 +95,7 @@ helmCharts: [{name: app, releaseName: app,
 	}
 }
 
-// countWatches keeps the number of those that are open.
+// countWatches returns a counter of the watches that are open.
 func (w *world) countWatches() *atomic.Int64 {
 	var watches atomic.Int64
 	w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -108,8 +108,8 @@ func (w *world) countWatches() *atomic.Int64 {
 	return &watches
 }
 
-// soak makes commits, which set the ConfigMap hot, and fails if anything has grown by the end.
-// short is their number without -soak.
+// soak makes commits, each of which changes the ConfigMap hot, and fails if the daemon's use of any resource has
+// grown by the end. short is the number of commits without -soak.
 func (p *process) soak(short int, watches *atomic.Int64, commit func(n int)) {
 	w := p.w
 	samples, commits := map[string][]float64{}, 0

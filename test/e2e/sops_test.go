@@ -15,7 +15,7 @@ import (
 	"filippo.io/age"
 )
 
-// withKey gives the world's commands sops and a new age key, and returns its recipient.
+// withKey gives the world's commands the sops program and a new age key. It returns the key's recipient.
 func (w *world) withKey() string {
 	w.Helper()
 	identity, err := age.GenerateX25519Identity()
@@ -26,7 +26,7 @@ func (w *world) withKey() string {
 	return identity.Recipient().String()
 }
 
-// encrypt writes a file of the source as the real sops encrypts it, by the file's ending.
+// encrypt writes a file of the source, encrypted by the real sops. The file's extension decides the format.
 func (w *world) encrypt(recipient, file, text string, flags ...string) string {
 	w.Helper()
 	args := []string{"--config", os.DevNull, "encrypt", "--age", recipient, "--filename-override", file}

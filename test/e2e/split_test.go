@@ -9,7 +9,7 @@ import (
 
 const splitOn = "metadata: {annotations: {channeld.io/split: resources}}\n"
 
-// overlay writes one that lists two directories, a chart and a file, and changes each of them.
+// overlay writes a kustomization that lists two directories, a chart and a file, and patches them.
 func (w *world) overlay(head string) {
 	w.write("kustomization.yaml", head+`namespace: $NS
 resources: [dns, web, loose.yaml]

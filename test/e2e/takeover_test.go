@@ -88,7 +88,7 @@ func TestAVariableThatFluxHasFilledIsNotOverwritten(t *testing.T) {
 
 func TestAJobThatAdmissionRewroteIsNotRunAgain(t *testing.T) {
 	w := newWorld(t)
-	// The proxy stands in for a policy that sends the images of new objects to a mirror.
+	// The proxy plays an admission policy that points the images of new objects to a mirror.
 	w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if strings.HasSuffix(r.URL.Path, "/jobs/a") && r.Method == http.MethodPatch && w.get("Job/a") == nil {
 			body, _ := io.ReadAll(r.Body) // a short body fails the apply

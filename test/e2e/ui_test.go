@@ -47,7 +47,7 @@ func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
 	must(b, chromedp.Do(b.ctx, steps...))
 }
 
-// value returns "" while a page is on its way.
+// value evaluates an expression in the page. It returns "" while a page is loading.
 func (b browser) value(expression string) string {
 	value, _ := chromedp.Run(b.ctx, chromedp.Evaluate[string]("String("+expression+")"))
 	return value
@@ -129,7 +129,7 @@ func TestThePageShowsAFleetAndFollowsIt(t *testing.T) {
 		"unreachable It has not answered", "forbidden You may not read", "✓ Ready")
 	equal(t, "the count of images", b.value("document.images.length"), "0")
 
-	// It follows a commit by itself, and the focus stays where it is.
+	// The page follows a commit by itself, and the focus stays where it is.
 	b.tabTo("dns in staging")
 	staging.write("dns.yaml",
 		configMap("dns, annotations: {channeld.io/depends-on: cni}"),

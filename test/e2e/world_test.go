@@ -22,13 +22,13 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// patience is how long a condition may take on a loaded machine.
+// patience is how long a test waits for a condition. It is long because the machine may be loaded.
 const patience = 2 * time.Minute
 
 var worlds atomic.Int64
 
-// world is one test's channel: its source, its namespaces and its user. All have
-// the same name, for which $NS stands in every text that a test hands over.
+// world is one test's channel, with its source, its namespaces and its user. They all have the world's name. $NS
+// stands for that name in every text that a test passes to the world.
 type world struct {
 	testing.TB
 	cluster    *testcluster.Cluster
@@ -73,7 +73,7 @@ func worldIn(t testing.TB, cluster *testcluster.Cluster) *world {
 
 func (w *world) expand(text string) string { return strings.ReplaceAll(text, "$NS", w.name) }
 
-// write puts documents in a file of the source, in one step.
+// write replaces a file of the source with some YAML documents, atomically.
 func (w *world) write(file string, documents ...string) {
 	w.Helper()
 	text := w.expand(strings.Join(documents, "\n---\n"))
@@ -135,7 +135,7 @@ func (w *world) execute(command *exec.Cmd) output {
 	return result
 }
 
-// marked is a Secret's value that no output of any test may hold, as it is or in base64.
+// marked is the value that tests put into Secrets. No output may contain it, in plain text or in base64.
 const marked, markedBase64 = "s3cr3t-marked", "czNjcjN0LW1hcmtl"
 
 func (o output) keepsSecrets() {
@@ -147,7 +147,7 @@ func (o output) keepsSecrets() {
 
 func (w *world) try(args ...string) output { return w.execute(w.command(binary, args...)) }
 
-// channeld runs a command that must exit with a code.
+// channeld runs a command, and fails the test unless the command exits with code.
 func (w *world) channeld(code int, args ...string) output {
 	w.Helper()
 	return w.try(args...).exits(code)
@@ -217,7 +217,8 @@ func (w *world) awaitStatus(texts ...string) {
 	})
 }
 
-// requests returns what the world's user asks for, but for watches and the Lease, while action runs.
+// requests returns the requests that the world's user makes while action runs, except watches and requests for the
+// Lease.
 func (w *world) requests(action func()) (reads, writes []string) {
 	w.Helper()
 	since := time.Now()
@@ -258,7 +259,8 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 	}
 }
 
-// awaitRenewals lets time pass by the daemon's own clock: it renews its Lease every 1.5 s.
+// awaitRenewals waits until the daemon has renewed its Lease count times, which it does every 1.5 s. Tests use it
+// to let time pass at the daemon's pace.
 func (w *world) awaitRenewals(count int) {
 	w.Helper()
 	for range count {
@@ -267,7 +269,7 @@ func (w *world) awaitRenewals(count int) {
 	}
 }
 
-// awaitRevision waits until all is ready at a revision, or at any if that is empty.
+// awaitRevision waits until all addons are ready at a revision. An empty revision matches any revision.
 func (w *world) awaitRevision(revision string, args ...string) {
 	w.Helper()
 	if revision != "" {

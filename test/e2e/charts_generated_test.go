@@ -25,7 +25,7 @@ var (
 		"  word: {{ .Values.word | default \"plain\" }}")
 )
 
-func TestWhatAChartDrawsIsDrawnOnce(t *testing.T) {
+func TestAChartsRandomValuesAreGeneratedOnce(t *testing.T) {
 	w := newWorld(t)
 	w.chart("app", "", drawnPassword, drawnToken)
 	w.channeld(0, "validate", w.dir, "-o", "yaml").has("token: '***'", "word: plain")
@@ -34,7 +34,7 @@ func TestWhatAChartDrawsIsDrawnOnce(t *testing.T) {
 
 	_, writes := w.requests(func() { w.sync(0) })
 	savedFirst := indexOf(writes, "channeld-draws-app") < indexOf(writes, "/password")
-	equal(t, "whether the draws are saved before the objects", savedFirst, true)
+	equal(t, "whether the generated values are saved before the objects", savedFirst, true)
 	password, token := w.field("Secret/password", ".data.password"), w.field("ConfigMap/token", ".data.token")
 	w.writesNothing(func() { w.sync(0) })
 
@@ -59,14 +59,14 @@ func TestWhatAChartDrawsIsDrawnOnce(t *testing.T) {
 	w.writesNothing(func() { w.sync(0) })
 }
 
-func TestADaemonKeepsItsDrawsAndWritesNothingAfterARestart(t *testing.T) {
+func TestADaemonKeepsItsGeneratedValuesAndWritesNothingAfterARestart(t *testing.T) {
 	w := newWorld(t)
 	w.chart("app", "", drawnPassword)
 	d := w.run()
 	w.awaitStatus("Ready")
-	draws := w.field(drawsRef, ".data")
+	saved := w.field(drawsRef, ".data")
 	w.delete(drawsRef)
-	w.awaitField(drawsRef, ".data", draws)
+	w.awaitField(drawsRef, ".data", saved)
 	d.awaitLog("1 repaired")
 	d.stop()
 
@@ -77,7 +77,7 @@ func TestADaemonKeepsItsDrawsAndWritesNothingAfterARestart(t *testing.T) {
 	equal(t, "the index of a write to a Secret", indexOf(writes, "/secrets"), -1)
 }
 
-func TestDrawnPasswordsStayWhileAClaimDoes(t *testing.T) {
+func TestGeneratedPasswordsStayWhileAClaimDoes(t *testing.T) {
 	w := newWorld(t)
 	w.write("keep.yaml", anchor)
 	w.chart("app", "", drawnPassword,
@@ -106,9 +106,10 @@ func TestDrawnPasswordsStayWhileAClaimDoes(t *testing.T) {
 	w.deleted(drawsRef, "Secret/password")
 }
 
-func TestACertificateNearItsEndIsDrawnAgainOnRequest(t *testing.T) {
+func TestACertificateNearItsEndIsGeneratedAgainOnRequest(t *testing.T) {
 	w := newWorld(t)
-	// Like many charts, this one keeps what it finds. A life of no days is over at once.
+	// Like many charts, this chart reuses the Secret that it finds. A certificate that is valid for zero days expires
+	// at once.
 	w.chart("app", "", drawnPassword,
 		`{{ $kept := lookup "v1" "Secret" .Release.Namespace "tls" }}`+"\n"+templated("Secret", "tls", "data:",
 			`  tls.crt: {{ if $kept }}{{ index $kept.data "tls.crt" }}`+
@@ -116,7 +117,7 @@ func TestACertificateNearItsEndIsDrawnAgainOnRequest(t *testing.T) {
 	w.sync(0).has("notice: addon app: a certificate that templates/all.yaml has drawn is valid until")
 	certificate, password := w.field("Secret/tls", `.data.tls\.crt`), w.field("Secret/password", ".data.password")
 	if pem, _ := base64.StdEncoding.DecodeString(certificate); !bytes.Contains(pem, []byte("BEGIN CERTIFICATE")) {
-		t.Fatal("no certificate was drawn")
+		t.Fatal("no certificate was generated")
 	}
 	w.writesNothing(func() { w.sync(0) })
 	w.channeld(0, "status").has("retry --redraw")
@@ -156,7 +157,7 @@ func TestAPasswordStaysWithItsOwnerWhenCallsShift(t *testing.T) {
 		w.writesNothing(func() { w.sync(0) })
 	}
 
-	// Nor does it go by the template's name.
+	// A password does not depend on the name of its template either.
 	must(t, os.Rename(w.dir+"/app/templates/all.yaml", w.dir+"/app/templates/renamed.yaml"))
 	w.sync(0)
 	w.wantField("Secret/bob", ".data.p", passwords["bob"])
