@@ -1,14 +1,14 @@
-// Package channel reads a tree of files as a set of addons, each with its
-// objects and its PruneSpec.
+// Package channel reads a source as a set of addons, each with its objects and its settings.
 //
-// A tree is a directory of manifests, a directory or file in kOps' kind: Addons
-// format, a kustomization, a Helm chart, one manifest, or a .tar.gz of a directory. An addon
-// that does not load carries its own error and spoils no other.
+// A source is a directory of manifests, a directory or file in kOps' format (kind: Addons), a
+// kustomization, a Helm chart, a single manifest, or a .tar.gz of a directory. An addon that fails
+// to load carries its own error, and does not break any other addon.
+//
+// A source may have 1,000 addons, 50,000 objects and 256 MiB of files.
 package channel
 
 import (
 	"errors"
-	"fmt"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -17,23 +17,11 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// The limits on a source. A file may have [manifest.MaxFileSize] bytes.
-const (
-	MaxObjects = 50_000
-	MaxAddons  = 1_000
-)
-
-// The errors for input past a limit.
-var (
-	ErrTooManyObjects = fmt.Errorf("the source has more than the limit of %d objects", MaxObjects)
-	ErrTooManyAddons  = fmt.Errorf("the source has more than the limit of %d addons", MaxAddons)
-)
-
-// PruneSpec says where an addon's leftovers may be.
+// PruneSpec says where an addon's leftover objects may be.
 type PruneSpec = pruner.PruneSpec
 
-// Channel is one revision of a source. Treat it as read-only: loads that share
-// a Cache share its objects.
+// Channel is one revision of a source. Do not change a Channel, because loads that share a Cache
+// also share objects.
 type Channel struct {
 	// Name is the channel file's metadata.name, if there is one.
 	Name string
@@ -41,54 +29,54 @@ type Channel struct {
 	File string
 	// Addons are sorted by name.
 	Addons []*Addon
-	// Notices tell of what is no error and may be a mistake, such as a skipped file.
+	// Notices report things that are not errors but may be mistakes, such as a skipped file.
 	Notices []string
-	// Digest changes with anything that could change what a pass does.
+	// Digest changes with anything that could change what channeld does to a cluster.
 	Digest string
-	// Revision is a digest of the source as it is written, and so the same for every
-	// cluster. Nothing goes into it that was decrypted, drawn or substituted.
+	// Revision is a digest of the source as it is written, so it is the same for every cluster.
+	// It does not depend on any value that was decrypted, generated or substituted.
 	Revision string
-	// Unsettled is set if an addon is broken for a reason outside the source, so that
-	// another load may do better.
+	// Unsettled is set if an addon is broken for a reason outside the source, so that another
+	// load may succeed although the source has not changed.
 	Unsettled bool
-
-	// Incomplete is set if the source may have more addons than Addons, because the
-	// kustomization that names them has not been built yet, or does not build.
+	// Incomplete is set if the source may have more addons than Addons. This happens when the whole
+	// source is one kustomization, and its first build is still running or has failed before
+	// it has listed its parts. An addon that is missing from Addons has then not left the source.
 	Incomplete bool
 
 	Form spec.Form
-	// Unpinned is set if a manifest came from a URL with no manifestHash to tie it
-	// to this revision of the channel file.
+	// Unpinned is set if a manifest has come from a URL, and no manifestHash ties the manifest to
+	// this revision of the channel file.
 	Unpinned bool
 
-	// ignored is what was not read.
+	// These are the paths that are in the source but give no objects; see EmptyOrigin.
 	emptyFiles, emptyDirs, ignored sets.Set[string]
 }
 
 // Addon is a named set of objects.
 type Addon struct {
 	Name string
-	// Label is Name as the channeld.io/addon label holds it.
+	// Label is Name in the form that the channeld.io/addon label holds.
 	Label string
-	// Objects is empty if Err is set or the addon is Skipped. It includes those
-	// that are not to be applied; see [manifest.Object.Skip].
+	// Objects is empty if Err or Skipped is set. It includes objects that are not to be applied;
+	// see [manifest.Object.Skip].
 	Objects []*manifest.Object
-	// Content changes when the objects do, wherever they are written.
+	// Content is a digest of Objects. It does not change when an object moves to another file.
 	Content string
 	// Err joins everything that is wrong with the addon.
 	Err error
 	// Skipped says why no entry of the addon applies to this cluster.
 	Skipped string
-	// Loading is set if part of the addon is as the last load had it, because it
-	// takes too long; see Cache.SetTimeout.
+	// Loading is set if a download or a build for the addon is taking too long; see Cache.SetTimeout.
+	// That part of the addon is then as the previous load had it.
 	Loading bool
-	// Unreachable says why remote inputs of the addon cannot be fetched now. Their last
-	// good copies stand in, so Objects may be applied, and may be out of date.
+	// Unreachable says why remote inputs of the addon cannot be fetched now. Their last good copies
+	// are used, so Objects can be applied, but may be out of date.
 	Unreachable []string
 	Form        spec.Form
 
 	spec.Settings
-	// Releases are those of its charts, also if it is broken.
+	// Releases holds a release for each chart of the addon, even if the addon is broken.
 	Releases []spec.Release
 }
 

@@ -11,19 +11,19 @@ import (
 // Declaration is one object of the channel, named as the cluster will name it.
 type Declaration struct {
 	*manifest.Object
-	// Addon is the first by name that declares the object.
+	// Addon is the addon that declares the object. If several addons do, it is the first by name.
 	Addon *Addon
-	// Err is set if the channel declares the object twice, differently.
+	// Err is set if the channel declares the object twice, with different content.
 	Err error
-	// Namesakes are the hooks of its release that have the same name.
+	// Namesakes are the other hooks of the object's release that have the same kind and name.
 	Namesakes []*manifest.Object
 }
 
-// Scope says whether a kind is namespaced, if it knows the kind.
+// Scope reports whether a kind is namespaced. known is false if the cluster does not have the kind.
 type Scope func(schema.GroupKind) (namespaced, known bool)
 
-// Declarations returns each object once, in the order of the source. Objects
-// that need a namespace and name none get namespace. scope may be nil.
+// Declarations returns each object once, in the order of the source. An object that needs
+// a namespace and names none gets the given namespace. scope may be nil.
 func (c *Channel) Declarations(scope Scope, namespace string) []Declaration {
 	count := 0
 	for _, addon := range c.Addons {
@@ -53,19 +53,20 @@ func (c *Channel) Declarations(scope Scope, namespace string) []Declaration {
 func (d *Declaration) add(object *manifest.Object, addon *Addon) {
 	switch {
 	case d.Skip != "":
-		*d = Declaration{Object: object, Addon: addon} // a hook may share a name with what is applied
+		*d = Declaration{Object: object, Addon: addon} // A skipped hook may have the name of an applied object.
 	case d.Digest == object.Digest || object.Skip != "":
 	case d.Release == object.Release && object.Hook != nil:
 		d.Namesakes = append(d.Namesakes, object)
 	case d.Release == object.Release && d.Hook != nil:
 		d.Object, d.Namesakes = object, append(d.Namesakes, d.Object)
 	default:
-		d.Err = fmt.Errorf("it is also declared, differently, at %s (addons %s and %s): keep one", object.Position, d.Addon.Name, addon.Name)
+		d.Err = fmt.Errorf("it is also declared, differently, at %s (addons %s and %s): keep one",
+			object.Position, d.Addon.Name, addon.Name)
 	}
 }
 
-// namespaced tells a kind's scope by the cluster, else by the channel's own
-// definitions, else by a guess.
+// namespaced returns a function that reports whether a kind is namespaced. It asks scope first,
+// then the channel's own CustomResourceDefinitions, and finally makes a guess.
 func (c *Channel) namespaced(scope Scope) func(schema.GroupKind) bool {
 	scopes := map[schema.GroupKind]bool{}
 	for _, addon := range c.Addons {

@@ -10,6 +10,8 @@ import (
 	"syscall"
 	"testing"
 
+	"channeld.io/channeld/internal/render/files"
+	"channeld.io/channeld/internal/render/format"
 	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -196,13 +198,13 @@ func TestOnlyWhatChangedIsParsedAgain(t *testing.T) {
 
 func TestInputPastALimitIsRefusedByName(t *testing.T) {
 	many := tree{}
-	for i := range channel.MaxAddons + 1 {
+	for i := range format.MaxAddons + 1 {
 		many[fmt.Sprintf("%d.yaml", i)] = ""
 	}
 	item := `{"metadata":{"name":"a"}}`
 	checkLoads(t, channel.Options{}, map[string]loadCase{
 		"a file":  {tree{"a.yaml": strings.Repeat("#", manifest.MaxFileSize+1)}, "a() a.yaml: larger than the limit of 32 MiB a file"},
 		"addons":  {many, "fatal: the source has more than the limit of 1000 addons"},
-		"objects": {tree{"a.json": `{"apiVersion":"v1","kind":"PodList","items":[` + strings.Repeat(item+",", channel.MaxObjects) + item + "]}"}, "fatal: the source has more than the limit of 50000 objects"},
+		"objects": {tree{"a.json": `{"apiVersion":"v1","kind":"PodList","items":[` + strings.Repeat(item+",", files.MaxObjects) + item + "]}"}, "fatal: the source has more than the limit of 50000 objects"},
 	})
 }

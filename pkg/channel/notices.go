@@ -2,24 +2,24 @@ package channel
 
 import (
 	"fmt"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/kustomize/api/types"
 
+	"channeld.io/channeld/internal/render/secrets"
+	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// fluxControllers are the Deployments without which an object of a kind installs nothing.
+// fluxControllers holds, for each of Flux's kinds, the Deployment without which such an object does nothing.
 var fluxControllers = map[schema.GroupKind]string{
 	{Group: "helm.toolkit.fluxcd.io", Kind: "HelmRelease"}:        "helm-controller",
 	{Group: "kustomize.toolkit.fluxcd.io", Kind: "Kustomization"}: "kustomize-controller",
 }
 
-// fluxNotices has a notice for each of Flux's controllers that the addons need and
-// do not bring. Whoever leaves Flux may expect channeld to do that controller's work.
-func fluxNotices(addons []*Addon) []string {
+// fluxNotices returns a notice for each of Flux's controllers that the addons need but do not
+// install. A user who is leaving Flux may expect channeld to do that controller's work.
+func fluxNotices(addons []*Addon) (notices []string) {
 	deployments := sets.New[string]()
 	needs := map[string][]*manifest.Object{}
 	for _, addon := range addons {
@@ -35,12 +35,12 @@ func fluxNotices(addons []*Addon) []string {
 			}
 		}
 	}
-	var notices []string
 	for controller, objects := range needs {
 		if deployments.Has(controller) {
 			continue
 		}
-		notice := fmt.Sprintf("%s: %s needs Flux's %s in the cluster: channeld applies the object, and not what it describes", objects[0].Position, objects[0].ID, controller)
+		const message = "%s: %s needs Flux's %s in the cluster: channeld applies the object, and not what it describes"
+		notice := fmt.Sprintf(message, objects[0].Position, objects[0].ID, controller)
 		if len(objects) > 1 {
 			notice += fmt.Sprintf(" (and so for %d more)", len(objects)-1)
 		}
@@ -49,33 +49,45 @@ func fluxNotices(addons []*Addon) []string {
 	return notices
 }
 
-// namespaceNotices has a notice for each entry whose namespace key may be meant to
-// place its objects, because one of them names none. keys says where those keys are.
-func namespaceNotices(c *Channel, keys map[*Addon]manifest.Position) []string {
-	if len(keys) == 0 {
-		return nil
-	}
-	const unplaced = "?" // no namespace has this name
-	var notices []string
-	noticed := sets.New[*Addon]()
-	for _, d := range c.Declarations(nil, unplaced) {
-		key, hasKey := keys[d.Addon]
-		if !hasKey || d.Namespace != unplaced || d.Skip != "" || noticed.Has(d.Addon) {
-			continue
+// skipNotices returns a notice for each object that the source marks as not to be applied.
+func skipNotices(addons []*Addon) (notices []string) {
+	for _, addon := range addons {
+		for _, object := range addon.Objects {
+			if object.Skip != "" && object.Skip != spec.SkippedSecret {
+				const message = "%s: %s is neither applied nor pruned: it is marked %s"
+				notices = append(notices, fmt.Sprintf(message, object.Position, object.ID, object.Skip))
+			}
 		}
-		noticed.Insert(d.Addon)
-		notices = append(notices, fmt.Sprintf(
-			"%s: namespace places no object, it only says where kOps' annotation is: %s %s goes to the namespace of -n, unless %s names one",
-			key, d.Kind, d.Name, d.Position.File))
 	}
 	return notices
 }
 
-// deprecationNotices has kustomize's warnings about a kustomization, each with the file's name.
-func deprecationNotices(file string, kustomization *types.Kustomization) []string {
-	var notices []string
-	for _, warning := range *kustomization.CheckDeprecatedFields() {
-		notices = append(notices, file+": "+strings.TrimPrefix(warning, "# Warning: "))
+// noNamespaceNotices calls the function of each addon in notice with the addon's first object
+// that needs a namespace and names none.
+func noNamespaceNotices(c *Channel, notice map[*Addon]func(*manifest.Object) string) (notices []string) {
+	if len(notice) == 0 {
+		return nil
+	}
+	const noNamespace = "?" // No real namespace has this name.
+	noticed := sets.New[*Addon]()
+	for _, d := range c.Declarations(nil, noNamespace) {
+		if notice[d.Addon] != nil && d.Namespace == noNamespace && d.Skip == "" && !noticed.Has(d.Addon) {
+			noticed.Insert(d.Addon)
+			notices = append(notices, notice[d.Addon](d.Object))
+		}
 	}
 	return notices
+}
+
+// skipSecrets carries out Options.SkipSecrets, and returns a notice that says what is left out.
+// Without a cluster nothing is compared or applied, so the Secrets can stay.
+func skipSecrets(addons []*Addon, hasCluster bool) (notice string) {
+	if !hasCluster {
+		return spec.SkippedSecret + " has left out the values in encrypted files, and those of variables from Secrets"
+	}
+	var skipper secrets.Skipper
+	for _, addon := range addons {
+		skipper.Skip(addon.Objects)
+	}
+	return skipper.Notice()
 }

@@ -20,8 +20,8 @@ import (
 
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/internal/render"
 	"channeld.io/channeld/internal/render/helm/engine"
-	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
@@ -104,7 +104,7 @@ func (c *Cluster) drawsOf(ctx context.Context, release manifest.ReleaseKey) (dra
 	return stored.over(c.draws[release]), err
 }
 
-func (c *Cluster) recordOf(ctx context.Context, chart *channel.Chart) (entry record.Release, recorded bool, err error) {
+func (c *Cluster) recordOf(ctx context.Context, chart *render.Chart) (entry record.Release, recorded bool, err error) {
 	c.used.Store(true)
 	state, err := c.Record.state(ctx, chart.Channel)
 	if err == nil {
@@ -170,7 +170,7 @@ func (c *Cluster) existing(ctx context.Context, a *attempt) (found []*live.Objec
 
 // keep makes an attempt the release's rendering, and its draws the release's. There may
 // be some though it has asked for none, as when lookup has served.
-func (c *Cluster) keep(ctx context.Context, a *attempt) (*channel.Rendering, error) {
+func (c *Cluster) keep(ctx context.Context, a *attempt) (*render.Rendering, error) {
 	rendering, key := a.rendering(), a.request.Key
 	if a.err != nil && a.mustHaveDrawn {
 		rendering.Err = errors.Join(a.err, c.adviceOnLostSecret(ctx, a))
@@ -193,14 +193,14 @@ func (c *Cluster) keep(ctx context.Context, a *attempt) (*channel.Rendering, err
 		if err != nil {
 			return nil, about(a.request.Chart, err)
 		}
-		rendering.Draws, rendering.Release.DrawsName = secret, secret.Name
+		rendering.GeneratedSecret, rendering.Release.DrawsName = secret, secret.Name
 		inUse := all.certificates(func(key, digest string) bool { return a.draws[key] != nil || slices.Contains(a.foundValues, digest) })
 		for _, digest := range slices.Sorted(maps.Keys(inUse)) {
 			rendering.Release.Certificates = append(rendering.Release.Certificates, inUse[digest])
 		}
 	}
 	replay := attempt{setting: a.setting, answers: a.answers}
-	replay.request.Chart = &channel.Chart{Path: a.request.Path, Key: key, Channel: a.request.Channel}
+	replay.request.Chart = &render.Chart{Path: a.request.Path, Key: key, Channel: a.request.Channel}
 	release := rendering.Release
 	rendering.Current = func(ctx context.Context) bool {
 		if hasDraws {

@@ -13,8 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/internal/render"
 	"channeld.io/channeld/internal/render/helm/engine"
-	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -45,7 +45,7 @@ func drawsIn(secret *unstructured.Unstructured) (d draws) {
 }
 
 // secret returns the manifest that keeps the draws. It is applied like the release's other objects.
-func (d draws) secret(chart *channel.Chart) (*manifest.Object, error) {
+func (d draws) secret(chart *render.Chart) (*manifest.Object, error) {
 	encoded, err := json.Marshal(d)
 	if err != nil {
 		return nil, err

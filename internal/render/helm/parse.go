@@ -7,8 +7,8 @@ import (
 	"strings"
 
 	"channeld.io/channeld/internal/base/parallel"
+	"channeld.io/channeld/internal/render"
 	"channeld.io/channeld/internal/render/helm/engine"
-	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -19,7 +19,7 @@ func parse(result *engine.Result) (objects []*manifest.Object, err error) {
 		errs = append(errs, fault)
 	}
 	reader := manifest.Reader{Spend: new(manifest.Budget).Spend, LastKeyWins: true}
-	parsed, failures := parallel.Try(result.Files, runtime.GOMAXPROCS(0), func(file channel.File) ([]*manifest.Object, error) {
+	parsed, failures := parallel.Try(result.Files, runtime.GOMAXPROCS(0), func(file render.File) ([]*manifest.Object, error) {
 		return reader.Parse(file.Name, file.Data)
 	})
 	for i, file := range result.Files {

@@ -8,8 +8,8 @@ import (
 
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/internal/render"
 	"channeld.io/channeld/internal/render/helm/engine"
-	"channeld.io/channeld/pkg/channel"
 	"channeld.io/channeld/pkg/channel/spec"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -24,15 +24,15 @@ type Renderer struct {
 }
 
 // Render is channel.Options.RenderChart.
-func (r *Renderer) Render(ctx context.Context, chart *channel.Chart) *channel.Rendering {
+func (r *Renderer) Render(ctx context.Context, chart *render.Chart) *render.Rendering {
 	rendering, err := r.render(ctx, chart)
 	if err != nil {
-		return &channel.Rendering{Release: spec.Release{Key: chart.Key}, ClusterErr: err, Current: func(context.Context) bool { return false }}
+		return &render.Rendering{Release: spec.Release{Key: chart.Key}, ClusterErr: err, Current: func(context.Context) bool { return false }}
 	}
 	return rendering
 }
 
-func (r *Renderer) render(ctx context.Context, chart *channel.Chart) (*channel.Rendering, error) {
+func (r *Renderer) render(ctx context.Context, chart *render.Chart) (*render.Rendering, error) {
 	setting := setting{cluster: r.Cluster, shared: r.Draws, request: engine.Request{Chart: chart, KubeVersion: r.KubeVersion, Offline: r.Cluster == nil}}
 	if r.Cluster == nil {
 		a, err := setting.run(ctx)
@@ -65,7 +65,7 @@ func (r *Renderer) render(ctx context.Context, chart *channel.Chart) (*channel.R
 }
 
 // renderWithoutSecrets draws anew. A chart that refuses an upgrade without its Secret is rendered as an install.
-func (r *Renderer) renderWithoutSecrets(ctx context.Context, s setting, recorded record.Release) (*channel.Rendering, error) {
+func (r *Renderer) renderWithoutSecrets(ctx context.Context, s setting, recorded record.Release) (*render.Rendering, error) {
 	s.request.IsUpgrade = recorded.Upgraded
 	a, err := s.settle(ctx)
 	if err == nil && a.err != nil && len(a.missed) > 0 {
@@ -170,28 +170,28 @@ func (a *attempt) digest() string {
 	return manifest.Hash(digests...)[:16]
 }
 
-func (a *attempt) rendering() *channel.Rendering {
+func (a *attempt) rendering() *render.Rendering {
 	// What is cached must not keep the chart's files alive.
 	setting := a.setting
 	setting.request.Chart, setting.request.Placeholders = nil, true
-	return &channel.Rendering{
+	return &render.Rendering{
 		Objects:   a.objects,
 		Release:   spec.Release{Key: a.request.Key, IsUpgrade: a.request.IsUpgrade, Digest: a.digest(), LookedUp: a.lookedUp},
 		Sensitive: a.sensitive,
 		Err:       a.err,
 		Current:   func(context.Context) bool { return true },
-		WithPlaceholders: func(ctx context.Context, chart *channel.Chart) *channel.Rendering {
+		WithPlaceholders: func(ctx context.Context, chart *render.Chart) *render.Rendering {
 			second := setting
 			second.request.Chart = chart
 			made, err := second.run(ctx)
 			if err != nil {
-				return &channel.Rendering{ClusterErr: err}
+				return &render.Rendering{ClusterErr: err}
 			}
 			return made.rendering()
 		},
 	}
 }
 
-func about(chart *channel.Chart, err error) error {
+func about(chart *render.Chart, err error) error {
 	return manifest.Position{File: chart.Path}.Errorf("%w", err)
 }

@@ -14,12 +14,12 @@ import (
 	"time"
 
 	"channeld.io/channeld/internal/base/parallel"
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/internal/render"
 )
 
 // Request is a chart, and what it is rendered for.
 type Request struct {
-	*channel.Chart
+	*render.Chart
 	IsUpgrade bool
 	// KubeVersion is the server's. If it is empty, it is the one that Helm assumes.
 	KubeVersion string
@@ -52,7 +52,7 @@ type Question struct {
 
 // Result is what a chart has rendered. Files are named from the top of the source.
 type Result struct {
-	Files []channel.File
+	Files []render.File
 	// Draws holds all that were used, new ones too.
 	Draws  map[string]json.RawMessage
 	Faults []Fault

@@ -18,11 +18,11 @@ import (
 	chartutil "helm.sh/helm/v4/pkg/chart/v2/util"
 	"helm.sh/helm/v4/pkg/engine"
 
-	"channeld.io/channeld/pkg/channel"
+	"channeld.io/channeld/internal/render"
 )
 
-// render does in the child what helm install does before it writes.
-func render(request Request) *Result {
+// renderInChild does in the child what helm install does before it writes.
+func renderInChild(request Request) *Result {
 	c, err := load(request.Chart)
 	if err != nil {
 		return failed(request.Path, err.Error())
@@ -70,7 +70,7 @@ func render(request Request) *Result {
 	return resultOf(request.Path, files, draws)
 }
 
-func load(source *channel.Chart) (*chart.Chart, error) {
+func load(source *render.Chart) (*chart.Chart, error) {
 	files := make([]*archive.BufferedFile, len(source.Files))
 	for i, file := range source.Files {
 		files[i] = &archive.BufferedFile{Name: file.Name, Data: file.Data}
@@ -142,7 +142,7 @@ func resultOf(chartPath string, files map[string]string, draws *draws) *Result {
 		for _, document := range documents {
 			joined.WriteString("---\n" + strings.TrimLeft(document, " \t\r\n"))
 		}
-		result.Files = append(result.Files, channel.File{Name: inSource(chartPath, name), Data: joined.Bytes()})
+		result.Files = append(result.Files, render.File{Name: inSource(chartPath, name), Data: joined.Bytes()})
 	}
 	return result
 }

@@ -47,7 +47,7 @@ func ServeIfChild() {
 	debug.SetGCPercent(-1)
 	debug.SetMemoryLimit(maxMemory / 8)
 	go enforceLimits()
-	parent.finish(render(request))
+	parent.finish(renderInChild(request))
 }
 
 // exitOn is for a parent that has gone, or has no more use for the child.
