@@ -29,9 +29,10 @@ test: control-plane
 
 # Outside test/e2e, a test file that starts a control plane has the build constraint !nocluster.
 # KUBEBUILDER_ASSETS names no directory, so a test that lacks the constraint fails instead of starting one.
+# Most of the time goes into linking, so the results of packages that have not changed come from Go's cache.
 test-fast:
 	CHANNELD_CONTROL_PLANE= KUBEBUILDER_ASSETS=/no-control-plane \
-		$(GOTEST) -tags nocluster $$(go list ./... | grep -v /test/e2e)
+		go test -vet=off $(TAGS),nocluster $$(go list ./... | grep -v /test/e2e)
 
 interop: control-plane
 	CHANNELD_INTEROP=1 $(GOTEST) -timeout 40m ./internal/source/fetch/...
