@@ -86,23 +86,23 @@ var (
 )
 
 func (h bundleHolder) declare(w *world, label, bundle string) {
-	w.Helper()
+	w.t.Helper()
 	w.write("a.yaml", strings.NewReplacer("$LABEL", label, "$BUNDLE", bundle).Replace(h.template))
 }
 
 func (h bundleHolder) inject(w *world, bundle string) {
-	w.Helper()
+	w.t.Helper()
 	w.patch("cainjector", h.ref, fmt.Sprintf(`[{"op":"add","path":%q,"value":%q}]`, h.pointer, bundle))
 }
 
 func (h bundleHolder) want(w *world, bundle string) {
-	w.Helper()
+	w.t.Helper()
 	w.wantField(h.ref, strings.NewReplacer("/0", "[0]", "/", ".").Replace(h.pointer), bundle)
 }
 
 // syncs checks that both forms of diff foretell whether the caBundle changes, and then that sync leaves a bundle.
 func (h bundleHolder) syncs(w *world, changes bool, bundle string) {
-	w.Helper()
+	w.t.Helper()
 	for _, args := range [][]string{{"diff", w.dir}, {"diff", w.dir, "--read-only"}} {
 		shown := w.try(args...)
 		if shown.code > 1 {
@@ -113,7 +113,7 @@ func (h bundleHolder) syncs(w *world, changes bool, bundle string) {
 			addsBundle = addsBundle || strings.HasPrefix(line, "+") && strings.Contains(line, "caBundle")
 		}
 		if addsBundle != changes {
-			w.Fatalf("%v shows a new caBundle: %t, want %t:\n%s", args, addsBundle, changes, shown.text)
+			w.t.Fatalf("%v shows a new caBundle: %t, want %t:\n%s", args, addsBundle, changes, shown.text)
 		}
 	}
 	w.sync(0)
@@ -188,9 +188,9 @@ func TestAnUpgradeLeavesAnInjectedCABundle(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w, h := newWorld(t), test.holder
 			h.declare(w, "a", test.first)
-			w.execute(w.command(released, "sync", w.dir)).exits(0)
+			runToEnd(w, newCommand(w, released, "sync", w.dir)).exits(0)
 			h.inject(w, injected)
-			w.execute(w.command(released, "sync", w.dir)).exits(0)
+			runToEnd(w, newCommand(w, released, "sync", w.dir)).exits(0)
 			metadata := func() string {
 				return w.field(h.ref, ".metadata.generation") + w.field(h.ref, ".metadata.annotations")
 			}
@@ -244,7 +244,7 @@ func TestANullInAFieldThatTheSchemaLacksIsDroppedAsKubectlDropsIt(t *testing.T) 
 		w.write("a.yaml", withNull, deployment("a", "replicas: 0, gone: null,", ""), widget(metadata, widgetWithNulls+rest))
 	}
 	shownAndSynced := func() {
-		w.Helper()
+		w.t.Helper()
 		w.channeld(1, "diff", w.dir, "--read-only").lacks("fail")
 		w.channeld(1, "diff", w.dir).lacks("fail")
 		w.sync(0)
@@ -285,6 +285,6 @@ func TestAValueInAFieldThatTheSchemaLacksStillFails(t *testing.T) {
 		apply := exec.Command(kubectl, "apply", "-n", w.name, "-f", "-")
 		apply.Env = append(os.Environ(), "KUBECONFIG="+w.cluster.Kubeconfig, "KUBECACHEDIR="+t.TempDir())
 		apply.Stdin = strings.NewReader(w.expand(widget("a", body)))
-		w.execute(apply).exits(1).has("unknown field")
+		runToEnd(w, apply).exits(1).has("unknown field")
 	}
 }

@@ -45,7 +45,7 @@ func TestOneFailureStopsNoOtherObject(t *testing.T) {
 	}
 	w.sync(1).has("17 created, 2 failed", "Invalid_Name", "broken.yaml:1")
 	w.present(refs...)
-	w.events().has("Failed: addon mixed: mixed.yaml:55: ConfigMap $NS/Invalid_Name")
+	eventsOf(w).has("Failed: addon mixed: mixed.yaml:55: ConfigMap $NS/Invalid_Name")
 	_, writes := w.requests(func() { w.sync(1) })
 	equal(t, "the number of writes, which is that of the invalid object", len(writes), 1)
 }
@@ -77,8 +77,8 @@ func TestAnAPIServiceWithoutABackendStopsNothing(t *testing.T) {
 	w.sync(3).has("1 created, 1 deleted", "API group storage.test.io does not answer")
 }
 
-// webhook serves an admission webhook on loopback, and returns the clientConfig that reaches the webhook.
-func (w *world) webhook(review func(*admissionv1.AdmissionRequest) (refusal string)) string {
+// serveWebhook serves an admission webhook on loopback, and returns the clientConfig that reaches the webhook.
+func serveWebhook(w *world, review func(*admissionv1.AdmissionRequest) (refusal string)) string {
 	server := httptest.NewTLSServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		var exchange admissionv1.AdmissionReview
 		if json.NewDecoder(r.Body).Decode(&exchange) != nil {
@@ -92,7 +92,7 @@ func (w *world) webhook(review func(*admissionv1.AdmissionRequest) (refusal stri
 		}
 		_ = json.NewEncoder(rw).Encode(exchange) // the API server reports a broken answer
 	}))
-	w.Cleanup(server.Close)
+	w.t.Cleanup(server.Close)
 	authority := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	return fmt.Sprintf("{url: %q, caBundle: %s}", server.URL, base64.StdEncoding.EncodeToString(authority))
 }
@@ -112,7 +112,7 @@ func webhookConfiguration(clientConfig string) string {
 func TestAFailClosedWebhookDoesNotBlockItsOwnInstall(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{Webhooks: true})
 	var up atomic.Bool
-	w.write("a-webhook.yaml", webhookConfiguration(w.webhook(func(*admissionv1.AdmissionRequest) string {
+	w.write("a-webhook.yaml", webhookConfiguration(serveWebhook(w, func(*admissionv1.AdmissionRequest) string {
 		if !up.Load() {
 			panic(http.ErrAbortHandler)
 		}
@@ -153,15 +153,15 @@ func TestDependsOnAndWaitFollowHealth(t *testing.T) {
 	)
 	w.deleted("ConfigMap/middle", "ConfigMap/top")
 
-	sync := w.start(w.command(daemonBinary, "sync", w.dir, "--wait"))
-	w.makeReady("base")
+	sync := startProcess(w, newCommand(w, daemonBinary, "sync", w.dir, "--wait"))
+	makeReady(w, "base")
 	sync.wait().exits(0).has("created: ConfigMap $NS/top")
 	w.channeld(0, "status").lacks("Waiting", "Progressing", "Applied")
 
 	w.write("base.yaml", slowWidgets, widget("base", "spec: {size: 2}"))
 	w.runBriskly()
 	w.awaitStatus("held: ConfigMap $NS/old stays until addon base is healthy", "Progressing")
-	w.makeReady("base")
+	makeReady(w, "base")
 	w.awaitGone("ConfigMap/old")
 }
 
@@ -195,7 +195,7 @@ func TestATerminatingObjectIsMadeAgainOnceItIsGone(t *testing.T) {
 	w.delete("ConfigMap/a")
 	w.sync(1, "--timeout", "1s").has("waiting: ConfigMap $NS/a is not applied yet", "test.io/cleanup")
 	w.run().awaitLog(passFinished)
-	w.finalize("ConfigMap/a")
+	removeFinalizers(w, "ConfigMap/a")
 	w.awaitPresent("ConfigMap/a")
 	equal(t, "whether the object is new", w.uid("ConfigMap/a") != uid, true)
 }
@@ -234,7 +234,7 @@ func TestAnAccountWithOnlyRolesWorks(t *testing.T) {
 	_, w.kubeconfig, err = w.cluster.AddUser(w.name + "-limited")
 	must(t, err)
 	for _, ns := range []string{"$NS", "$NS-state"} {
-		w.grant(ns, `{apiGroups: ["", apps, coordination.k8s.io], resources: ["*"], verbs: ["*"]}`)
+		grantRule(w, ns, `{apiGroups: ["", apps, coordination.k8s.io], resources: ["*"], verbs: ["*"]}`)
 	}
 	w.write("a.yaml",
 		anchor,
@@ -256,9 +256,9 @@ func TestAnAccountWithOnlyRolesWorks(t *testing.T) {
 	w.channeld(0, "uninstall", "--all")
 }
 
-// grant gives the user $NS-limited one RBAC rule in a namespace. The rule replaces any earlier rule.
-func (w *world) grant(namespace, rule string) {
-	w.Helper()
+// grantRule gives the user $NS-limited one RBAC rule in a namespace. The rule replaces any earlier rule.
+func grantRule(w *world, namespace, rule string) {
+	w.t.Helper()
 	const rbac = "rbac.authorization.k8s.io"
 	w.apply("test",
 		object(rbac+"/v1", "Role", "limited, namespace: "+namespace, "rules: ["+rule+"]"),

@@ -20,8 +20,8 @@ func TestWhatHoldsNoDataIsRecreated(t *testing.T) {
 }
 
 // onlyPod waits until the current Job named a has exactly one Pod, and returns that Pod.
-func (w *world) onlyPod() string {
-	w.Helper()
+func onlyPod(w *world) string {
+	w.t.Helper()
 	w.awaitPresent("Job/a")
 	selector := "batch.kubernetes.io/controller-uid=" + w.uid("Job/a")
 	w.eventually("the Job has a Pod", func() bool { return len(w.list("Pod", "$NS", selector)) == 1 })
@@ -32,7 +32,7 @@ func TestARunningJobIsReplacedOnlyWhenItHasFinished(t *testing.T) {
 	w := newWorld(t)
 	w.write("a.yaml", job("", "one"))
 	w.run()
-	pod := w.onlyPod()
+	pod := onlyPod(w)
 	w.patch("kubelet", pod, `{"status":{"phase":"Running","conditions":[{"type":"Ready","status":"True"}]}}`, "status")
 	w.awaitField("Job/a", ".status.ready", "1")
 	w.write("a.yaml", job("", "two"))
@@ -89,7 +89,7 @@ func TestAJobThatRemovesItselfRunsOncePerContent(t *testing.T) {
 	w := newWorld(t)
 	hook := webhookConfiguration("{service: {name: none, namespace: $NS}}")
 	finish := func() {
-		w.patch("kubelet", w.onlyPod(), `{"status":{"phase":"Succeeded"}}`, "status")
+		w.patch("kubelet", onlyPod(w), `{"status":{"phase":"Succeeded"}}`, "status")
 		w.awaitGone("Job/a")
 	}
 	w.write("a.yaml", hook, job("ttlSecondsAfterFinished: 0,", "one"))

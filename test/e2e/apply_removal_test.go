@@ -18,8 +18,8 @@ import (
 const containerPath = ".spec.template.spec.containers"
 
 // syncsAsShown checks that diff shows some texts, runs sync, and checks that a second sync writes nothing.
-func (w *world) syncsAsShown(texts ...string) {
-	w.Helper()
+func syncsAsShown(w *world, texts ...string) {
+	w.t.Helper()
 	w.channeld(1, "diff", w.dir).has(texts...)
 	w.sync(0)
 	w.writesNothing(func() { w.sync(0) })
@@ -40,7 +40,7 @@ func TestAFieldThatLeavesTheManifestGoesWhoeverOwnsIt(t *testing.T) {
 	w.patch("kubectl-edit", "ConfigMap/a", `{"data":{"changed":"by hand"}}`)
 	w.write("a.yaml", configMap("a", "data: {stays: x}"))
 	w.channeld(1, "diff", w.dir, "--read-only").has("-  committed: x", "-  changed: by hand")
-	w.syncsAsShown("-  committed: x", "-  changed: by hand")
+	syncsAsShown(w, "-  committed: x", "-  changed: by hand")
 	w.wantField("ConfigMap/a", ".data", `{"stays":"x","theirs":"x"}`)
 }
 
@@ -49,7 +49,7 @@ func TestAnAccountThatLeavesAPodTemplateIsNotFilledInFromItsAlias(t *testing.T) 
 	w.write("a.yaml", deployment("a", "replicas: 0,", "serviceAccountName: old,"), account("old"))
 	w.sync(0)
 	w.write("a.yaml", deployment("a", "replicas: 0,", ""))
-	w.syncsAsShown("-      serviceAccountName: old")
+	syncsAsShown(w, "-      serviceAccountName: old")
 	w.wantField("Deployment/a", ".spec.template.spec.serviceAccountName", "")
 }
 
@@ -81,7 +81,7 @@ func TestANewCountEndsAYieldUnlessAnAutoscalerTargetsTheObject(t *testing.T) {
 		w.patch("kube-controller-manager", ref, `{"spec":{"replicas":3}}`, "scale")
 	}
 	revision(5)
-	w.syncsAsShown("+  replicas: 5")
+	syncsAsShown(w, "+  replicas: 5")
 	w.wantField("Deployment/leaves", ".spec.replicas", "5")
 	w.wantField("Deployment/stays", ".spec.replicas", "3")
 
@@ -134,7 +134,7 @@ func TestARepairUndoesAWholeRolloutUndo(t *testing.T) {
 	}
 	w.kubectl("", "rollout", "undo", "-n", "$NS", "deployment/a")
 	w.kubectl("", "rollout", "restart", "-n", "$NS", "deployment/a")
-	w.syncsAsShown("name: old")
+	syncsAsShown(w, "name: old")
 	w.wantField("Deployment/a", containerPath+"[*].name", "new")
 	output{w: w, text: w.field("Deployment/a", ".spec.template.metadata.annotations")}.has("restartedAt")
 
@@ -199,7 +199,7 @@ func TestAResourceMovesToAVersionWithOneMoreField(t *testing.T) {
 	w.write("a.yaml", both, widget("a", "spec: {size: 1}"))
 	w.sync(0)
 	w.write("a.yaml", both, object("$NS.test/v2", "Widget", "a", "spec: {size: 1, shape: round}"))
-	w.syncsAsShown("+  shape: round")
+	syncsAsShown(w, "+  shape: round")
 	w.wantField(widgetRef("a"), ".spec.shape", "round")
 }
 
@@ -223,7 +223,7 @@ func TestAWebhookThatReplacesTheMarksIsReportedWithBackoff(t *testing.T) {
 			w.write("a.yaml", configMap("a"))
 			w.run()
 			w.awaitStatus("Failed", "admission removes or rewrites")
-			w.awaitRenewals(3)
+			awaitRenewals(w, 3)
 			if count := applies.Load(); count > 20 {
 				t.Errorf("it was applied %d times", count)
 			}

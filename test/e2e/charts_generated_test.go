@@ -15,11 +15,11 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-const drawsRef = "Secret/channeld-draws-app"
+const generatedValuesRef = "Secret/channeld-draws-app"
 
 var (
-	drawnPassword = templated("Secret", "password", "stringData:", "  password: {{ randAlphaNum 24 }}")
-	drawnToken    = templated("ConfigMap", "token", "data:",
+	generatedPassword = templated("Secret", "password", "stringData:", "  password: {{ randAlphaNum 24 }}")
+	generatedToken    = templated("ConfigMap", "token", "data:",
 		"  token: {{ uuidv4 | b64enc }}",
 		"  made: {{ now | unixEpoch | quote }}",
 		"  word: {{ .Values.word | default \"plain\" }}")
@@ -27,10 +27,10 @@ var (
 
 func TestAChartsRandomValuesAreGeneratedOnce(t *testing.T) {
 	w := newWorld(t)
-	w.chart("app", "", drawnPassword, drawnToken)
+	w.chart("app", "", generatedPassword, generatedToken)
 	w.channeld(0, "validate", w.dir, "-o", "yaml").has("token: '***'", "word: plain")
 	w.channeld(1, "diff", w.dir).has("token: '***'", "word: plain")
-	w.deleted(drawsRef)
+	w.deleted(generatedValuesRef)
 
 	_, writes := w.requests(func() { w.sync(0) })
 	savedFirst := indexOf(writes, "channeld-draws-app") < indexOf(writes, "/password")
@@ -41,8 +41,8 @@ func TestAChartsRandomValuesAreGeneratedOnce(t *testing.T) {
 	// A new call of the same function, and a lost record, change no value.
 	w.chart("app", "",
 		templated("Secret", "other", "stringData:", "  key: {{ randAlphaNum 32 }}"),
-		drawnPassword,
-		drawnToken,
+		generatedPassword,
+		generatedToken,
 	)
 	w.write("app/values.yaml", "word: changed")
 	w.delete(recordRef)
@@ -51,7 +51,7 @@ func TestAChartsRandomValuesAreGeneratedOnce(t *testing.T) {
 	w.wantField("Secret/password", ".data.password", password)
 	w.wantField("ConfigMap/token", ".data.token", token)
 
-	w.delete(drawsRef)
+	w.delete(generatedValuesRef)
 	w.sync(1).has("Secret $NS/channeld-draws-app, which keeps its random values, is missing", "retry --redraw")
 	w.wantField("Secret/password", ".data.password", password)
 	w.channeld(0, "retry", "app", "--redraw")
@@ -61,12 +61,12 @@ func TestAChartsRandomValuesAreGeneratedOnce(t *testing.T) {
 
 func TestADaemonKeepsItsGeneratedValuesAndWritesNothingAfterARestart(t *testing.T) {
 	w := newWorld(t)
-	w.chart("app", "", drawnPassword)
+	w.chart("app", "", generatedPassword)
 	d := w.run()
 	w.awaitStatus("Ready")
-	saved := w.field(drawsRef, ".data")
-	w.delete(drawsRef)
-	w.awaitField(drawsRef, ".data", saved)
+	saved := w.field(generatedValuesRef, ".data")
+	w.delete(generatedValuesRef)
+	w.awaitField(generatedValuesRef, ".data", saved)
 	d.awaitLog("1 repaired")
 	d.stop()
 
@@ -80,7 +80,7 @@ func TestADaemonKeepsItsGeneratedValuesAndWritesNothingAfterARestart(t *testing.
 func TestGeneratedPasswordsStayWhileAClaimDoes(t *testing.T) {
 	w := newWorld(t)
 	w.write("keep.yaml", anchor)
-	w.chart("app", "", drawnPassword,
+	w.chart("app", "", generatedPassword,
 		object("apps/v1", "StatefulSet", "db", `spec: {selector: {matchLabels: {app: db}}, replicas: 0,
   template: {metadata: {labels: {app: db}}, spec: {containers: [{name: db, image: db}]}},
   volumeClaimTemplates: [{metadata: {name: data}, 
@@ -103,14 +103,14 @@ func TestGeneratedPasswordsStayWhileAClaimDoes(t *testing.T) {
 	w.delete("PersistentVolumeClaim/data-db-0")
 	w.awaitGone("PersistentVolumeClaim/data-db-0")
 	w.sync(0)
-	w.deleted(drawsRef, "Secret/password")
+	w.deleted(generatedValuesRef, "Secret/password")
 }
 
 func TestACertificateNearItsEndIsGeneratedAgainOnRequest(t *testing.T) {
 	w := newWorld(t)
 	// Like many charts, this chart reuses the Secret that it finds. A certificate that is valid for zero days expires
 	// at once.
-	w.chart("app", "", drawnPassword,
+	w.chart("app", "", generatedPassword,
 		`{{ $kept := lookup "v1" "Secret" .Release.Namespace "tls" }}`+"\n"+templated("Secret", "tls", "data:",
 			`  tls.crt: {{ if $kept }}{{ index $kept.data "tls.crt" }}`+
 				`{{ else }}{{ (genSelfSignedCert "app" nil nil 0).Cert | b64enc }}{{ end }}`))

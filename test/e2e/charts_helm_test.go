@@ -21,15 +21,15 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// helm runs the real helm as the administrator.
-func (w *world) helm(args ...string) output {
-	w.Helper()
+// runHelm runs the real helm as the administrator.
+func runHelm(w *world, args ...string) output {
+	w.t.Helper()
 	for i := range args {
 		args[i] = w.expand(args[i])
 	}
 	command := exec.Command(helm, args...)
-	command.Env = []string{"KUBECONFIG=" + w.cluster.Kubeconfig, "HOME=" + w.TempDir()}
-	return w.execute(command)
+	command.Env = []string{"KUBECONFIG=" + w.cluster.Kubeconfig, "HOME=" + w.t.TempDir()}
+	return runToEnd(w, command)
 }
 
 func TestAHelmReleaseIsTakenOverInPlace(t *testing.T) {
@@ -42,7 +42,7 @@ func TestAHelmReleaseIsTakenOverInPlace(t *testing.T) {
 		namedJob(asHook("install", "pre-install", 0, ""), "completions: 0,"),
 		namedJob(asHook("upgrade", "pre-install,pre-upgrade", 0, ""), "completions: 0,"))
 	w.write("app/crds/widgets.yaml", widgets)
-	w.helm("install", "app", w.dir+"/app", "-n", "$NS").exits(0)
+	runHelm(w, "install", "app", w.dir+"/app", "-n", "$NS").exits(0)
 	before := map[string]string{}
 	installed := []string{
 		"Deployment/web",
@@ -93,11 +93,11 @@ func TestRealChartsGiveWhatHelmTemplateDoes(t *testing.T) {
 				w.write("values.yaml", string(values))
 				entry := fmt.Sprintf("name: %s, helm: {chart: %q, valuesFiles: [required.yaml, values.yaml]}", name, chart)
 				w.write("channel.yaml", channelFile(entry))
-				theirs := w.helm("template", name, chart, "-n", "$NS", "--include-crds", "--kube-version", "1.34.0",
+				theirs := runHelm(w, "template", name, chart, "-n", "$NS", "--include-crds", "--kube-version", "1.34.0",
 					"-f", w.dir+"/required.yaml", "-f", w.dir+"/values.yaml")
 				ours := w.try("validate", w.dir, "--kube-version", "1.34.0", "-o", "yaml")
 				equal(t, "the exit code", ours.code, theirs.code)
-				w.sameObjects(ours.stdout, theirs.stdout)
+				sameObjects(w, ours.stdout, theirs.stdout)
 			})
 		}
 	}
@@ -105,23 +105,23 @@ func TestRealChartsGiveWhatHelmTemplateDoes(t *testing.T) {
 
 // sameObjects compares the output of validate with another program's output. It ignores the values that validate
 // masks and the objects that validate skips.
-func (w *world) sameObjects(ours, theirs string) {
-	w.Helper()
+func sameObjects(w *world, ours, theirs string) {
+	w.t.Helper()
 	printed := map[manifest.ID]*unstructured.Unstructured{}
 	for document := range strings.SplitSeq("\n"+ours, "\n---\n") {
 		if document != "" {
 			object := &unstructured.Unstructured{}
-			must(w, yaml.Unmarshal([]byte(document), object))
+			must(w.t, yaml.Unmarshal([]byte(document), object))
 			printed[manifest.NewID(object.GroupVersionKind().GroupKind(), "", object.GetName())] = object
 		}
 	}
 	objects, err := manifest.Reader{LastKeyWins: true}.Parse("theirs", []byte(theirs))
-	must(w, err)
+	must(w.t, err)
 	objects = slices.DeleteFunc(objects, func(object *manifest.Object) bool { return object.Skip != "" })
 	for _, object := range objects {
 		got := printed[manifest.NewID(object.GroupKind(), "", object.Name)]
 		if got == nil {
-			w.Fatalf("%s is missing", object.ID)
+			w.t.Fatalf("%s is missing", object.ID)
 		}
 		placed := *object
 		placed.ID = object.InScope(got.GetNamespace() != "", w.name)
@@ -132,10 +132,10 @@ func (w *world) sameObjects(ours, theirs string) {
 		diff.Conceal(&placed, nil, want)
 		difference := cmp.Diff(want.Object, got.Object)
 		if difference != "" || placed.Annotations[manifest.SensitiveAnnotation] == manifest.AllFields {
-			w.Errorf("%s: %s", object.ID, difference)
+			w.t.Errorf("%s: %s", object.ID, difference)
 		}
 	}
-	equal(w, "the number of objects", len(printed), len(sets.New(namesOf(objects)...)))
+	equal(w.t, "the number of objects", len(printed), len(sets.New(namesOf(objects)...)))
 }
 
 func namesOf(objects []*manifest.Object) (ids []manifest.ID) {
@@ -155,7 +155,7 @@ func TestRealChartsAreTakenOverFromHelmAndThenRest(t *testing.T) {
 	for _, chart := range charts {
 		name := filepath.Base(chart)
 		w.write(name+".yaml", corpus.RequiredValues[name])
-		w.helm("install", name, chart, "-n", name, "--create-namespace", "-f", w.dir+"/"+name+".yaml").exits(0)
+		runHelm(w, "install", name, chart, "-n", name, "--create-namespace", "-f", w.dir+"/"+name+".yaml").exits(0)
 		entry := fmt.Sprintf("name: %s, helm: {chart: %q, namespace: %[1]s, valuesFiles: [%[1]s.yaml]}", name, chart)
 		entries = append(entries, entry)
 	}

@@ -24,8 +24,8 @@ func namedJob(name, spec string) string {
 }
 
 // endJob sets the phase of a Job's Pod, as a kubelet would.
-func (w *world) endJob(name, phase string) {
-	w.Helper()
+func endJob(w *world, name, phase string) {
+	w.t.Helper()
 	var pods []unstructured.Unstructured
 	w.eventually("Job "+name+" has a Pod", func() bool {
 		uid := w.field("Job/"+name, ".metadata.uid")
@@ -97,8 +97,8 @@ func TestAFailedHookDegradesItsAddonUntilARetryOrAChange(t *testing.T) {
 	w.sync(0)
 
 	w.write("app/values.yaml", "version: 2")
-	sync := w.start(w.command(binary, "sync", w.dir))
-	w.endJob("migrate", "Failed")
+	sync := startProcess(w, newCommand(w, binary, "sync", w.dir))
+	endJob(w, "migrate", "Failed")
 	sync.wait().exits(1).has("Job $NS/migrate has failed as a pre-upgrade hook", "BackoffLimitExceeded", "1 hook failed")
 	w.channeld(1, "status", "--wait").has("addon app is Degraded")
 	w.wantField("ConfigMap/main", ".data.version", "1")
@@ -110,11 +110,11 @@ func TestAFailedHookDegradesItsAddonUntilARetryOrAChange(t *testing.T) {
 	w.awaitStatus("runs as a pre-upgrade hook")
 	w.write("other.yaml", configMap("anchor", "data: {a: b}"))
 	w.awaitField("ConfigMap/anchor", ".data.a", "b")
-	w.endJob("migrate", "Succeeded")
+	endJob(w, "migrate", "Succeeded")
 	w.awaitField("ConfigMap/main", ".data.version", "2")
-	w.endJob("check", "Failed")
+	endJob(w, "check", "Failed")
 	w.awaitStatus("Degraded", "has failed as a post-upgrade hook")
-	w.events().has("Degraded: addon app")
+	eventsOf(w).has("Degraded: addon app")
 
 	w.chart("app", "", versioned, namedJob(asHook("check", "post-upgrade", 0, ""), "completions: 0,"))
 	w.eventually("the addon is ready", func() bool { return w.status().Addons[0].State == "Ready" })
@@ -127,7 +127,7 @@ func TestAHookThatEndsWhileNobodyWatchesIsNotRunTwice(t *testing.T) {
 	d := w.run()
 	w.awaitPresent("Job/migrate")
 	d.stop()
-	w.endJob("migrate", "Succeeded")
+	endJob(w, "migrate", "Succeeded")
 	w.awaitField("Job/migrate", `.status.conditions[?(@.type=="Complete")].status`, "True")
 	w.sync(0).has("created: ConfigMap").lacks("created: Job")
 	w.awaitGone("Job/migrate")
@@ -155,7 +155,7 @@ func TestAChangeCutsNoRunningHookShortAndRepeatsNoPreInstallHook(t *testing.T) {
 		namedJob(asHook("migrate", "post-install", 0, ""), ""),
 	)
 	w.run()
-	w.endJob("migrate", "Running")
+	endJob(w, "migrate", "Running")
 	w.awaitField("Job/migrate", ".status.active", "1")
 	prepare, migrate := w.uid("Job/prepare"), w.uid("Job/migrate")
 

@@ -10,7 +10,7 @@ import (
 
 // chart writes a chart with one template. metadata is added to the chart's Chart.yaml.
 func (w *world) chart(dir, metadata string, documents ...string) {
-	w.Helper()
+	w.t.Helper()
 	w.write(dir+"/Chart.yaml", "apiVersion: v2\nname: "+path.Base(dir)+"\nversion: 1.0.0\n"+metadata)
 	w.write(dir+"/templates/all.yaml", documents...)
 }
@@ -177,7 +177,7 @@ func TestAChartIsBrokenByWhatTheClusterCannotTell(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
 	w.write("keep.yaml", anchor)
 	w.apply("somebody", widgets)
-	w.eventually("the kind is served", func() bool { _, _, err := w.resource(widgetRef("a")); return err == nil })
+	w.eventually("the kind is served", func() bool { _, _, err := resourceOf(w, widgetRef("a")); return err == nil })
 	w.chart("app", "",
 		configMap("always"),
 		`{{ if .Capabilities.APIVersions.Has "$NS.test/v1" }}`+"\n"+configMap("conditional")+"{{ end }}",

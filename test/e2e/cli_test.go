@@ -46,7 +46,7 @@ func TestWithNoClusterConfiguredTheErrorSaysSo(t *testing.T) {
 }
 
 // requireToken sends the world's commands through a proxy that accepts only the token in the returned value.
-func (w *world) requireToken(user *api.AuthInfo) *atomic.Value {
+func requireToken(w *world, user *api.AuthInfo) *atomic.Value {
 	var token atomic.Value
 	w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.Header.Get("Authorization") != fmt.Sprint("Bearer ", token.Load()) {
@@ -57,9 +57,9 @@ func (w *world) requireToken(user *api.AuthInfo) *atomic.Value {
 		next.ServeHTTP(rw, r)
 	})
 	config, err := clientcmd.LoadFromFile(w.kubeconfig)
-	must(w, err)
+	must(w.t, err)
 	config.AuthInfos[config.CurrentContext] = user
-	must(w, clientcmd.WriteToFile(*config, w.kubeconfig))
+	must(w.t, clientcmd.WriteToFile(*config, w.kubeconfig))
 	return &token
 }
 
@@ -73,7 +73,7 @@ func TestAnExecCredentialIsUsedAndMayRotate(t *testing.T) {
 		Args:            []string{credential},
 		InteractiveMode: api.NeverExecInteractiveMode,
 	}
-	accepted := w.requireToken(&api.AuthInfo{Exec: plugin})
+	accepted := requireToken(w, &api.AuthInfo{Exec: plugin})
 	rotate := func(token string) {
 		writeFile(t, credential, `{"apiVersion":"`+version+`","kind":"ExecCredential","status":{"token":"`+token+`"}}`)
 		accepted.Store(token)
@@ -90,7 +90,7 @@ func TestAnOIDCCredentialIsUsed(t *testing.T) {
 	w := newWorld(t)
 	// The token's claims are {"exp":4102444800}, so the client never asks the issuer for a new token.
 	const token = "e30.eyJleHAiOjQxMDI0NDQ4MDB9.c2ln"
-	w.requireToken(&api.AuthInfo{AuthProvider: &api.AuthProviderConfig{
+	requireToken(w, &api.AuthInfo{AuthProvider: &api.AuthProviderConfig{
 		Name: "oidc", Config: map[string]string{
 			"idp-issuer-url": "https://issuer.invalid",
 			"client-id":      "channeld",

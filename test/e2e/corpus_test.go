@@ -78,13 +78,13 @@ func TestCorpusKOpsChannelsAreTakenOverInPlace(t *testing.T) {
 					t.Skip("only with -soak")
 				}
 				w := newWorldAlone(t, testcluster.Options{})
-				w.addNodes()
+				addNodes(w)
 				c := load(t, dir)
-				fingerprints := w.installAsKOps(c)
+				fingerprints := installAsKOps(w, c)
 				before, source := fingerprints(), dir
 				if from == "a URL" {
 					w.dir = dir
-					source, _ = w.serve()
+					source, _ = serveSource(w)
 					source += "/bootstrap-channel.yaml"
 				}
 				if from == "a bucket" {
@@ -96,33 +96,33 @@ func TestCorpusKOpsChannelsAreTakenOverInPlace(t *testing.T) {
 				if diff := cmp.Diff(before, fingerprints()); diff != "" {
 					t.Error(diff)
 				}
-				equal(t, "the marked nodes", w.markedNodes(), "")
+				equal(t, "the marked nodes", markedNodes(w), "")
 				w.writesNothing(func() { w.channeld(0, "sync", source) })
-				w.uninstallLeavesOnlyWhatItNames(c)
+				uninstallLeavesOnlyWhatItNames(w, c)
 			})
 		}
 	}
 }
 
-func (w *world) uninstallLeavesOnlyWhatItNames(c *channel.Channel) {
+func uninstallLeavesOnlyWhatItNames(w *world, c *channel.Channel) {
 	result := w.try("uninstall", "--all").lacks("failed")
-	w.Log(result.lastLine())
+	w.t.Log(result.lastLine())
 	for _, d := range c.Declarations(nil, "") {
-		if w.alive(refOf(d.ID)) && !strings.Contains(result.text, "kept: "+d.String()) {
+		if isAlive(w, refOf(d.ID)) && !strings.Contains(result.text, "kept: "+d.String()) {
 			result.has("held: " + d.String())
 		}
 	}
 }
 
 // installAsKOps returns a function that describes what taking over must not change.
-func (w *world) installAsKOps(c *channel.Channel) func() []string {
+func installAsKOps(w *world, c *channel.Channel) func() []string {
 	declarations := c.Declarations(nil, "")
 	slices.SortStableFunc(declarations, func(a, b channel.Declaration) int { return int(a.Stage() - b.Stage()) })
 	for _, d := range declarations {
 		w.apply("kops", string(d.JSON()))
 	}
 	for _, addon := range c.Addons {
-		w.recordAsKOps(addon.Name, addon.KOps.ID, addon.KOps.ManifestHash)
+		recordAsKOps(w, addon.Name, addon.KOps.ID, addon.KOps.ManifestHash)
 	}
 	return func() []string {
 		all := []string{w.field("Namespace/kube-system", ".metadata.annotations")}
@@ -139,11 +139,12 @@ func TestCorpusDaemonIsIdleAndUndoesEditsOfEveryKind(t *testing.T) {
 	must(t, corpus.Plain(root, w.dir))
 	t.Log(w.sync(0).lastLine())
 	w.writesNothing(func() { w.sync(0) })
-	d := w.start(w.command(binary, "run", w.dir, "--listen", "127.0.0.1:0", "--log-format", "json", "--interval", "1s"))
+	run := newCommand(w, binary, "run", w.dir, "--listen", "127.0.0.1:0", "--log-format", "json", "--interval", "1s")
+	d := startProcess(w, run)
 	d.awaitLog(passFinished)
 
 	idleFor := func(renewals int) bool {
-		reads, writes := w.requests(func() { w.awaitRenewals(renewals) })
+		reads, writes := w.requests(func() { awaitRenewals(w, renewals) })
 		// With no kubelet no workload becomes ready, so the daemon reads each workload's Pods from time to time.
 		diagnosis := regexp.MustCompile(`/pods\?|/(deployments|daemonsets|statefulsets|jobs)/`)
 		reads = slices.DeleteFunc(reads, diagnosis.MatchString)
@@ -167,7 +168,7 @@ func TestCorpusDaemonIsIdleAndUndoesEditsOfEveryKind(t *testing.T) {
 			w.awaitField(ref, `.metadata.annotations.channeld\.io/file`, declared.Position.File)
 			uid := w.uid(ref)
 			w.delete(ref)
-			w.eventually(ref+" is back", func() bool { return w.alive(ref) && w.field(ref, ".metadata.uid") != uid })
+			w.eventually(ref+" is back", func() bool { return isAlive(w, ref) && w.field(ref, ".metadata.uid") != uid })
 		}
 	}
 	t.Logf("an edit and a delete of %d kinds were undone", len(seen)-2)

@@ -27,7 +27,7 @@ func TestTheDaemonNoticesEditsAlsoInNewDirectories(t *testing.T) {
 
 func TestTheDaemonWaitsForItsSourceAndFollowsALinkSwap(t *testing.T) {
 	w := newWorld(t)
-	git := w.publisher()
+	git := newPublisher(w)
 	d := w.runOn(filepath.Join(git.link, "clusters", "$NS"), "--interval", "1h", "--prune-delay", "200ms")
 	d.awaitLog("Waiting to start")
 	d.get("/healthz").exits(http.StatusOK)
@@ -55,20 +55,20 @@ func TestTheDaemonWaitsForItsSourceAndFollowsALinkSwap(t *testing.T) {
 
 func TestAConfigMapVolumeIsReadOnceAndEverySwapIsNoticed(t *testing.T) {
 	w := newWorld(t)
-	w.project(w.dir, files{"a.yaml": anchor, "b0.yaml": configMap("b0")})
+	projectVolume(w, w.dir, files{"a.yaml": anchor, "b0.yaml": configMap("b0")})
 	w.channeld(0, "validate", w.dir).has("2 addons, 2 objects")
 	d := w.runBriskly("--interval", "1h")
 	for i := 1; i <= 3; i++ {
-		w.project(w.dir, files{"a.yaml": anchor, fmt.Sprintf("b%d.yaml", i): configMap(fmt.Sprint("b", i))})
+		projectVolume(w, w.dir, files{"a.yaml": anchor, fmt.Sprintf("b%d.yaml", i): configMap(fmt.Sprint("b", i))})
 		w.awaitPresent(fmt.Sprint("ConfigMap/b", i))
 		w.awaitGone(fmt.Sprint("ConfigMap/b", i-1))
 	}
 	d.log().lacks(`"ERROR"`)
 }
 
-// serve publishes the world's directory over HTTP. While the returned pointer holds a handler, that handler answers
-// the requests for files at the top of the directory.
-func (w *world) serve() (string, *atomic.Pointer[http.HandlerFunc]) {
+// serveSource publishes the world's directory over HTTP. While the returned pointer holds a handler, that handler
+// answers the requests for files at the top of the directory.
+func serveSource(w *world) (string, *atomic.Pointer[http.HandlerFunc]) {
 	var fault atomic.Pointer[http.HandlerFunc]
 	server := httptest.NewServer(http.HandlerFunc(func(rw http.ResponseWriter, r *http.Request) {
 		if handler := fault.Load(); handler != nil && strings.Count(r.URL.Path, "/") == 1 {
@@ -77,7 +77,7 @@ func (w *world) serve() (string, *atomic.Pointer[http.HandlerFunc]) {
 			http.FileServer(http.Dir(w.dir)).ServeHTTP(rw, r)
 		}
 	}))
-	w.Cleanup(server.Close)
+	w.t.Cleanup(server.Close)
 	return server.URL, &fault
 }
 
@@ -85,7 +85,7 @@ func TestAURLThatFailsLeavesTheLastGoodState(t *testing.T) {
 	w := newWorld(t)
 	w.write("channel.yaml", channelFile("name: a, manifest: a/v1.yaml, prune: {auto: true}"))
 	w.write("a/v1.yaml", anchor, configMap("a", "data: {a: ours}"))
-	base, fault := w.serve()
+	base, fault := serveSource(w)
 	w.runOn(base+"/channel.yaml", "--interval", "100ms", "--prune-delay", "0s")
 	w.awaitPresent("ConfigMap/a")
 	for want, handler := range map[string]http.HandlerFunc{
@@ -133,7 +133,7 @@ func TestAURLThatFailsLeavesTheLastGoodState(t *testing.T) {
 
 // stallAt delays the first request that matches until the returned function is called. It closes the returned
 // channel when that request arrives.
-func (w *world) stallAt(match func(*http.Request) bool) (<-chan struct{}, func()) {
+func stallAt(w *world, match func(*http.Request) bool) (<-chan struct{}, func()) {
 	arrived, released := make(chan struct{}), make(chan struct{})
 	var stalled atomic.Bool
 	w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -163,7 +163,7 @@ func TestSIGHUPIsNeverLost(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
 			w.write("a.yaml", anchor)
-			arrived, release := w.stallAt(match)
+			arrived, release := stallAt(w, match)
 			d := w.run()
 			<-arrived
 			for range 200 {
@@ -182,7 +182,7 @@ func TestSIGHUPIsNeverLost(t *testing.T) {
 func TestSIGTERMInTheMiddleOfAPassReleasesTheLease(t *testing.T) {
 	w := newWorld(t)
 	w.write("a.yaml", anchor)
-	arrived, _ := w.stallAt(applyOf("anchor"))
+	arrived, _ := stallAt(w, applyOf("anchor"))
 	d := w.run()
 	<-arrived
 	d.stop()
@@ -269,5 +269,5 @@ func TestTheEndpointsAreReadOnlyAndCount(t *testing.T) {
 	)
 	d.request(http.MethodPost, "/metrics").exits(http.StatusMethodNotAllowed)
 	d.get("/debug/pprof/").exits(http.StatusNotFound)
-	w.events().has("PruneHeld: addon a: PersistentVolumeClaim $NS/data may hold data")
+	eventsOf(w).has("PruneHeld: addon a: PersistentVolumeClaim $NS/data may hold data")
 }

@@ -20,26 +20,26 @@ import (
 
 const deployDir = "../../deploy"
 
-func (w *world) git(dir string, args ...string) string {
-	w.Helper()
+func runGit(w *world, dir string, args ...string) string {
+	w.t.Helper()
 	global := []string{"-C", dir, "-c", "user.name=test", "-c", "user.email=test@example.com"}
 	command := exec.Command("git", append(global, args...)...)
 	command.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null")
-	return strings.TrimSpace(w.execute(command).exits(0).stdout)
+	return strings.TrimSpace(runToEnd(w, command).exits(0).stdout)
 }
 
 // runEachOverlay runs the Pod of each overlay in deploy/, and checks that the Pod follows two revisions of its
 // source.
-func (w *world) runEachOverlay(start func(p *pod, sourceURL string) (daemon *process, stop func())) {
+func runEachOverlay(w *world, start func(p *pod, sourceURL string) (daemon *process, stop func())) {
 	w.apply("test", object("v1", "Namespace", "team, labels: {pod-security.kubernetes.io/enforce: restricted}"))
-	base, _ := w.serve()
-	w.git(w.dir, "init")
+	base, _ := serveSource(w)
+	runGit(w, w.dir, "init")
 	for _, overlay := range []string{"git", "git-ssh", "url", "configmap", "namespaced", "bootstrap"} {
 		own, target, state := "channeld", "default", "kube-system"
 		if overlay == "namespaced" {
 			own, target, state = "team", "team", "team"
 		}
-		p := w.deploy(overlay, own)
+		p := deployOverlay(w, overlay, own)
 		p.publish(overlay + "-1")
 		d, stop := start(p, base+"/addons/a.yaml")
 		p.awaitProbes(d)
@@ -49,7 +49,7 @@ func (w *world) runEachOverlay(start func(p *pod, sourceURL string) (daemon *pro
 			w.channeld(0, "resync", "--state-namespace", state)
 		}
 		w.awaitField("ConfigMap/"+target+"/from-overlay", ".data.a", overlay+"-2")
-		w.awaitRevision(commit, "--state-namespace", state)
+		awaitRevision(w, commit, "--state-namespace", state)
 		stop()
 		d.log().lacks(`"ERROR"`)
 		// Each overlay is tried as a first installation.
@@ -59,7 +59,7 @@ func (w *world) runEachOverlay(start func(p *pod, sourceURL string) (daemon *pro
 
 func TestEachOverlayIsAdmittedAndRunsWithItsOwnAccount(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
-	w.runEachOverlay((*pod).run)
+	runEachOverlay(w, (*pod).run)
 	// This is the container by which kubectl debug sends SIGHUP.
 	w.kubectl("", "label", "namespace", "channeld", "--overwrite", "pod-security.kubernetes.io/enforce=restricted")
 	w.kubectl("", "debug", "-n", "channeld", "git", "--target=channeld", "--profile=restricted", "--image=busybox",
@@ -85,7 +85,7 @@ func TestThePodIsAdmittedWhereCriticalPodsNeedAQuota(t *testing.T) {
 	config := filepath.Join(t.TempDir(), "admission.yaml")
 	writeFile(t, config, criticalPodsNeedAQuota)
 	w := newWorldAlone(t, testcluster.Options{AdmissionConfig: config})
-	admitted := w.deploy("git", "channeld").Pod
+	admitted := deployOverlay(w, "git", "channeld").object
 
 	elsewhere := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "elsewhere"}, Spec: admitted.Spec}
 	_, err := w.admin.Core.Pods(w.name).Create(t.Context(), elsewhere, metav1.CreateOptions{})
@@ -96,7 +96,7 @@ func TestThePodIsAdmittedWhereCriticalPodsNeedAQuota(t *testing.T) {
 
 func TestTheBootstrapPodTakesAnyControlPlaneNodeAndLeavesADeadOne(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{Controllers: true})
-	p := w.deploy("bootstrap", "channeld")
+	p := deployOverlay(w, "bootstrap", "channeld")
 	const role = "node-role.kubernetes.io/control-plane"
 	equal(t, "whether it fits a node of kubeadm or kOps", p.fits(map[string]string{role: ""}), true)
 	equal(t, "whether it fits a node of k3s", p.fits(map[string]string{role: "true"}), true)
@@ -105,7 +105,7 @@ func TestTheBootstrapPodTakesAnyControlPlaneNodeAndLeavesADeadOne(t *testing.T) 
 	// The node has no kubelet. The test taints the node itself, so that it need not wait for the node controller.
 	unreachable := "spec: {taints: [{key: node.kubernetes.io/unreachable, effect: NoExecute}]}"
 	w.apply("kubelet", object("v1", "Node", "dead", unreachable))
-	placed := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "placed"}, Spec: p.Spec}
+	placed := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Name: "placed"}, Spec: p.object.Spec}
 	placed.Spec.NodeName = "dead"
 	for _, toleration := range placed.Spec.Tolerations {
 		if toleration.TolerationSeconds != nil {
@@ -114,12 +114,12 @@ func TestTheBootstrapPodTakesAnyControlPlaneNodeAndLeavesADeadOne(t *testing.T) 
 	}
 	_, err := w.admin.Core.Pods("channeld").Create(t.Context(), placed, metav1.CreateOptions{})
 	must(t, err)
-	w.eventually("the Pod is evicted", func() bool { return !w.alive("Pod/channeld/placed") })
+	w.eventually("the Pod is evicted", func() bool { return !isAlive(w, "Pod/channeld/placed") })
 }
 
 func TestGitSyncsFailuresAreScrapedAndEndItsContainer(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
-	p := w.deploy("git-ssh", "channeld")
+	p := deployOverlay(w, "git-ssh", "channeld")
 	flags := p.gitSyncFlags()
 	port := p.container("git-sync").Ports[0]
 	equal(t, "the address of the metrics", flags["--http-bind"], fmt.Sprint(":", port.ContainerPort))
@@ -185,10 +185,10 @@ func TestAlertsAndTheDashboardUseMetricsThatAreServed(t *testing.T) {
 
 func TestTheOverlaysOfRemoteSourcesRunWithTheirSecrets(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
-	w.fleet(configMap("from-overlay", "data: {a: git}"))
-	git := w.overGitHTTP()
+	writeFleet(w, configMap("from-overlay", "data: {a: git}"))
+	git := overGitHTTP(w)
 	git.publish()
-	p := w.deployWith("git-direct", "git-direct", "webhook")
+	p := deployWith(w, "git-direct", "git-direct", "webhook")
 	writeFile(t, p.root+"/secrets/git/token", testremote.Password)
 	writeFile(t, p.root+"/secrets/hook/secret", "open")
 	d, stop := p.run(git.source)
@@ -199,10 +199,10 @@ func TestTheOverlaysOfRemoteSourcesRunWithTheirSecrets(t *testing.T) {
 	stop()
 	w.delete("Deployment/channeld/channeld")
 
-	w.fleet(configMap("from-overlay", "data: {a: oci}"))
+	writeFleet(w, configMap("from-overlay", "data: {a: oci}"))
 	registry := testremote.NewRegistry(t)
 	registry.Push("fleet:main", w.dir, "base", "clusters")
-	p = w.deploy("oci", "channeld")
+	p = deployOverlay(w, "oci", "channeld")
 	must(t, os.CopyFS(p.root+"/secrets/registry", os.DirFS(filepath.Dir(registry.Login))))
 	d, _ = p.run("oci://" + registry.Host + "/fleet:main//clusters/prod")
 	p.awaitProbes(d)

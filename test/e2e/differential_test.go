@@ -119,7 +119,7 @@ func valueOf(object *unstructured.Unstructured, path string) string {
 
 // history is the life of one object. The histories of a batch share their syncs.
 type history struct {
-	*world
+	w *world
 	shape
 	name   string
 	random *rand.Rand
@@ -137,14 +137,14 @@ func (h *history) objectRef() string { return h.ref + "/" + h.name }
 
 func (h *history) set(object *unstructured.Unstructured, path, value string) {
 	var decoded any
-	must(h, yaml.Unmarshal([]byte(value), &decoded))
+	must(h.w.t, yaml.Unmarshal([]byte(value), &decoded))
 	parent, name := parentOf(object.Object, path)
 	parent[name] = decoded
 }
 
 func (h *history) manifest() *unstructured.Unstructured {
 	object := &unstructured.Unstructured{}
-	must(h, yaml.Unmarshal([]byte(h.expand(h.base)), object))
+	must(h.w.t, yaml.Unmarshal([]byte(h.w.expand(h.base)), object))
 	object.SetName(h.name)
 	for path, value := range h.declared {
 		h.set(object, path, value)
@@ -153,8 +153,8 @@ func (h *history) manifest() *unstructured.Unstructured {
 }
 
 func (h *history) client() dynamic.ResourceInterface {
-	objects, _, err := h.resource(h.objectRef())
-	must(h, err)
+	objects, _, err := resourceOf(h.w, h.objectRef())
+	must(h.w.t, err)
 	return objects
 }
 
@@ -189,7 +189,7 @@ func (h *history) step() {
 		h.restore()
 	case "annotate":
 		h.theirs = fmt.Sprint(len(h.log))
-		h.patch("operator", h.objectRef(), `{"metadata":{"annotations":{"theirs":"`+h.theirs+`"}}}`)
+		h.w.patch("operator", h.objectRef(), `{"metadata":{"annotations":{"theirs":"`+h.theirs+`"}}}`)
 	case "edit", "edit and commit", "apply":
 		h.changeByHand(action, k.path, value)
 	}
@@ -199,18 +199,16 @@ func (h *history) step() {
 }
 
 func (h *history) changeByHand(action, path, value string) {
-	object := h.get(h.objectRef())
+	object := h.w.get(h.objectRef())
 	h.set(object, path, value)
 	var err error
 	if action == "apply" {
 		object = h.manifest()
 		h.set(object, path, value)
-		_, err = h.client().Patch(h.Context(), h.name, types.ApplyYAMLPatchType, []byte(h.text(object)), metav1.PatchOptions{
-			FieldManager: "other-tool",
-			Force:        new(true),
-		})
+		options := metav1.PatchOptions{FieldManager: "other-tool", Force: new(true)}
+		_, err = h.client().Patch(h.w.t.Context(), h.name, types.ApplyYAMLPatchType, []byte(h.text(object)), options)
 	} else {
-		_, err = h.client().Update(h.Context(), object, metav1.UpdateOptions{FieldManager: "kubectl-edit"})
+		_, err = h.client().Update(h.w.t.Context(), object, metav1.UpdateOptions{FieldManager: "kubectl-edit"})
 	}
 	if err != nil { // the field cannot be changed, or not by itself
 		return
@@ -225,23 +223,23 @@ func (h *history) changeByHand(action, path, value string) {
 
 // restore deletes the object and creates it from a copy, as a backup tool does.
 func (h *history) restore() {
-	object := h.get(h.objectRef())
+	object := h.w.get(h.objectRef())
 	if h.ref == "Job" { // A Job's selector is generated, and backup tools do not restore finished Jobs.
 		return
 	}
-	h.delete(h.objectRef())
+	h.w.delete(h.objectRef())
 	object.SetUID("")
 	object.SetResourceVersion("")
 	object.SetManagedFields(nil)
 	unstructured.RemoveNestedField(object.Object, "spec", "clusterIP")
 	unstructured.RemoveNestedField(object.Object, "spec", "clusterIPs")
-	_, err := h.client().Create(h.Context(), object, metav1.CreateOptions{FieldManager: "velero"})
-	must(h, err)
+	_, err := h.client().Create(h.w.t.Context(), object, metav1.CreateOptions{FieldManager: "velero"})
+	must(h.w.t, err)
 }
 
 func (h *history) text(object *unstructured.Unstructured) string {
 	encoded, err := object.MarshalJSON()
-	must(h, err)
+	must(h.w.t, err)
 	return string(encoded)
 }
 
@@ -251,11 +249,11 @@ func (h *history) check(was *unstructured.Unstructured, shown string) {
 	h.ours.Insert(slices.Collect(maps.Keys(h.declared))...)
 	probe := h.manifest()
 	probe.SetName("fresh")
-	fresh, err := h.client().Create(h.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
-	must(h, err)
-	live := h.get(h.objectRef())
+	fresh, err := h.client().Create(h.w.t.Context(), probe, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	must(h.w.t, err)
+	live := h.w.get(h.objectRef())
 	fail := func(format string, args ...any) {
-		h.Errorf("%s: %s\nafter %s\n%s", h.objectRef(), fmt.Sprintf(format, args...), strings.Join(h.log, "; "), shown)
+		h.w.t.Errorf("%s: %s\nafter %s\n%s", h.objectRef(), fmt.Sprintf(format, args...), strings.Join(h.log, "; "), shown)
 	}
 	changed := false
 	for _, k := range h.knobs {
@@ -305,18 +303,18 @@ func diffsIn(text string) map[string]string {
 
 var failedLine = regexp.MustCompile(`(?m)^failed: (seed\d+).*`)
 
-func (w *world) runHistories(first, count uint64) {
+func runHistories(w *world, first, count uint64) {
 	var batch []*history
 	for seed := first; seed < first+count; seed++ {
 		s := shapes[[]int{0, 1, 2, 0, 3, 4, 0, 5, 6, 1}[seed%10]]
 		s.knobs = slices.Concat(s.knobs, metadataKnobs)
 		batch = append(batch, &history{
-			world: w, shape: s, name: fmt.Sprint("seed", seed), random: rand.New(rand.NewPCG(seed, 0)),
+			w: w, shape: s, name: fmt.Sprint("seed", seed), random: rand.New(rand.NewPCG(seed, 0)),
 			declared: map[string]string{}, ours: sets.New[string](),
 		})
 	}
 	w.apply("test", widgets)
-	for round := 0; round < 6 && !w.Failed(); round++ {
+	for round := 0; round < 6 && !w.t.Failed(); round++ {
 		before := make([]*unstructured.Unstructured, len(batch))
 		for i, h := range batch {
 			for range 2 + h.random.IntN(3) {
@@ -329,13 +327,13 @@ func (w *world) runHistories(first, count uint64) {
 		synced := w.try("sync", w.dir)
 		for _, failure := range failedLine.FindAllStringSubmatch(shown.text+synced.text, -1) {
 			h := batch[slices.IndexFunc(batch, func(h *history) bool { return h.name == failure[1] })]
-			w.Errorf("%s\nafter %s", failure[0], strings.Join(h.log, "; "))
+			w.t.Errorf("%s\nafter %s", failure[0], strings.Join(h.log, "; "))
 		}
 		diffs := diffsIn(shown.text)
 		for i, h := range batch {
 			h.check(before[i], diffs[h.name])
 		}
-		if !w.Failed() {
+		if !w.t.Failed() {
 			w.writesNothing(func() { w.sync(0) })
 		}
 	}
@@ -349,6 +347,6 @@ func TestEveryFieldEverDeclaredIsAsInANewObject(t *testing.T) {
 		total = 1000
 	}
 	for done := uint64(0); done < total && !t.Failed(); done += batchSize {
-		worldIn(t, cluster).runHistories(*firstSeed+done, min(batchSize, total-done))
+		runHistories(worldIn(t, cluster), *firstSeed+done, min(batchSize, total-done))
 	}
 }

@@ -27,7 +27,7 @@ func TestDriftIsRepairedByApplyingThatObjectAlone(t *testing.T) {
 		}
 		w.wantField("ConfigMap/a", ".data.a", "ours")
 	}
-	w.events().has("DriftRepaired: addon a: ConfigMap $NS/a had been changed by kubectl-edit")
+	eventsOf(w).has("DriftRepaired: addon a: ConfigMap $NS/a had been changed by kubectl-edit")
 }
 
 func TestSyncFindsDriftWithoutADaemon(t *testing.T) {

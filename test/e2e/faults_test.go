@@ -140,7 +140,7 @@ func TestAGroupThatDoesNotAnswerIsNotForgotten(t *testing.T) {
 }
 
 // failLists makes every list of a resource fail while the returned value is true. Each error has another text.
-func (w *world) failLists(resource string) *atomic.Bool {
+func failLists(w *world, resource string) *atomic.Bool {
 	var failing atomic.Bool
 	var count atomic.Int64
 	failing.Store(true)
@@ -160,14 +160,14 @@ func TestAnOperatorStaysWhileItsResourcesCannotBeListed(t *testing.T) {
 	w.write("operator.yaml", account("operator"))
 	w.write("resource.yaml", widget("a"+finalizer))
 	w.sync(0)
-	w.failLists("widgets")
+	failLists(w, "widgets")
 	w.remove("operator.yaml", "resource.yaml")
 	w.sync(1).has("held: ServiceAccount $NS/operator may be needed")
 
 	// An error whose text varies is written to the record each time. That write must not start another pass.
 	d := w.runBriskly()
 	d.awaitLog(passFinished)
-	w.awaitRenewals(2)
+	awaitRenewals(w, 2)
 	if passes := d.count(passFinished); passes > 20 {
 		t.Fatalf("%d passes", passes)
 	}
@@ -177,14 +177,14 @@ func TestBrakesHoldThoughAKindCannotBeListed(t *testing.T) {
 	w := newWorld(t)
 	w.write("a.yaml", configMap("a"), secret("stays"), secret("early"))
 	w.sync(0)
-	failing := w.failLists("secrets")
+	failing := failLists(w, "secrets")
 	w.delete(recordRef)
 	w.write("a.yaml", configMap("a"), secret("stays"))
 	w.sync(1)
 	failing.Store(false)
 	w.sync(3).has("held: Secret $NS/early has the channel's marks, but the record does not know it")
 
-	w.failLists("limitranges")
+	failLists(w, "limitranges")
 	w.remove("a.yaml")
 	w.write("wrong.yaml", account("wrong"), object("v1", "LimitRange", "wrong"))
 	w.sync(1).has("3 held")
@@ -193,7 +193,7 @@ func TestBrakesHoldThoughAKindCannotBeListed(t *testing.T) {
 func TestASourceThatDiffersAtEveryPollIsNotChased(t *testing.T) {
 	w := newWorld(t)
 	w.write("a.yaml", anchor, configMap("leaving"))
-	base, fault := w.serve()
+	base, fault := serveSource(w)
 	w.channeld(0, "sync", base+"/a.yaml", "--channel", "$NS")
 	var polls atomic.Int64
 	fault.Store(new(http.HandlerFunc(func(rw http.ResponseWriter, _ *http.Request) {
@@ -221,17 +221,17 @@ func TestTheDaemonSurvivesARestartOfTheAPIServer(t *testing.T) {
 func TestRightsThatAreWithdrawnAndGivenBack(t *testing.T) {
 	w := newWorld(t)
 	const everything = `{apiGroups: ["*"], resources: ["*"], verbs: ["*"]}`
-	w.grant("$NS", everything)
-	w.grant("$NS-state", everything)
+	grantRule(w, "$NS", everything)
+	grantRule(w, "$NS-state", everything)
 	w.write("a.yaml", anchor, account("leaving"))
 	d := w.runBriskly("--as", "$NS-limited")
 	w.awaitPresent("ServiceAccount/leaving")
-	w.grant("$NS", "")
+	grantRule(w, "$NS", "")
 	w.eventually("the rights are gone", func() bool { return w.try("diff", w.dir, "--as", "$NS-limited").code == 2 })
 	w.write("a.yaml", anchor, secret("new", "stringData: {a: "+marked+"}"))
 	w.awaitStatus("forbidden")
 	w.present("ServiceAccount/leaving")
-	w.grant("$NS", everything)
+	grantRule(w, "$NS", everything)
 	w.awaitPresent("Secret/new")
 	w.awaitGone("ServiceAccount/leaving")
 	d.get("/metrics").keepsSecrets()

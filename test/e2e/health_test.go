@@ -27,8 +27,8 @@ func TestAFailedRolloutIsDegradedWithItsCause(t *testing.T) {
 		"violates PodSecurity",
 	)
 	w.channeld(1, "status", "--wait").has("is Degraded").lacks("timed out")
-	w.eventually("there is an Event", func() bool { return strings.Contains(w.events().text, "Degraded: addon image: ") })
-	w.events().has(cause)
+	w.eventually("there is an Event", func() bool { return strings.Contains(eventsOf(w).text, "Degraded: addon image: ") })
+	eventsOf(w).has(cause)
 	d.awaitLog(cause)
 	d.get("/metrics").has(
 		`channeld_addon_state{addon="image",state="Degraded"} 1`,
@@ -46,8 +46,8 @@ func TestAFailedRolloutIsDegradedWithItsCause(t *testing.T) {
 }
 
 // failJob ends a Job as its controller would.
-func (w *world) failJob(ref string) {
-	w.Helper()
+func failJob(w *world, ref string) {
+	w.t.Helper()
 	w.awaitPresent(ref)
 	const reason = `"status":"True","reason":"BackoffLimitExceeded","message":"it has failed too often"`
 	w.patch("controller", ref, `{"status":{"startTime":"2020-01-01T00:00:00Z","failed":1,
@@ -60,8 +60,8 @@ func TestAFailedJobStaysDegradedUntilItIsRetried(t *testing.T) {
 	w.write("stays.yaml", strings.Replace(job("", "job"), "name: a", "name: b", 1))
 	w.write("dependent.yaml", configMap("dependent, annotations: {channeld.io/depends-on: removes-itself}"))
 	d := w.run()
-	w.failJob("Job/b")
-	w.failJob("Job/a")
+	failJob(w, "Job/b")
+	failJob(w, "Job/a")
 	w.delete("Job/a")
 	w.awaitStatus("degraded: Job $NS/a has failed", "degraded: Job $NS/b has failed", "BackoffLimitExceeded")
 	d.stop()
@@ -72,7 +72,9 @@ func TestAFailedJobStaysDegradedUntilItIsRetried(t *testing.T) {
 	failed := w.uid("Job/b")
 	w.channeld(1, "retry", "stay").has(`no addon "stay"`)
 	w.channeld(0, "retry", "stays")
-	w.eventually("the Job is new", func() bool { return w.alive("Job/b") && w.field("Job/b", ".metadata.uid") != failed })
+	w.eventually("the Job is new", func() bool {
+		return isAlive(w, "Job/b") && w.field("Job/b", ".metadata.uid") != failed
+	})
 	w.deleted("Job/a")
 	w.channeld(0, "retry", "removes-itself")
 	w.awaitPresent("Job/a")
@@ -115,7 +117,7 @@ func TestStatusSaysWhatKeepsANamespaceTerminating(t *testing.T) {
 	w.apply("somebody", configMap("stuck, namespace: $NS-home"+finalizer))
 	w.remove("home.yaml")
 	w.awaitStatus("terminating: Namespace $NS-home", "test.io/cleanup")
-	w.finalize("ConfigMap/$NS-home/stuck")
+	removeFinalizers(w, "ConfigMap/$NS-home/stuck")
 }
 
 func TestASuspendedAddonThatIsRenamedAndChangedIsNotReady(t *testing.T) {

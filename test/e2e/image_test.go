@@ -50,16 +50,16 @@ func TestTheImageRunsAsThePodOfEachOverlay(t *testing.T) {
 	}
 	w := newWorldAlone(t, testcluster.Options{})
 	program, isStatic := staticSOPS(t)
-	w.execute(offline("make", "-C", "../..", "image", "PUSH=", "SOPS="+program)).exits(0)
-	unpacked := w.unpackImage()
-	w.runEachOverlay(unpacked.run)
+	runToEnd(w, offline("make", "-C", "../..", "image", "PUSH=", "SOPS="+program)).exits(0)
+	unpacked := unpackImage(w)
+	runEachOverlay(w, unpacked.run)
 	t.Run("with the components", func(t *testing.T) {
 		if !isStatic {
 			t.Skip("the packaged sops needs libraries that the image lacks: run make sops once")
 		}
 		w := *w
-		w.TB = t
-		w.runWithComponents(unpacked)
+		w.t = t
+		runWithComponents(&w, unpacked)
 	})
 }
 
@@ -78,18 +78,18 @@ func staticSOPS(t *testing.T) (program string, isStatic bool) {
 }
 
 // runWithComponents checks that the image renders a chart with a variable, and decrypts a file.
-func (w *world) runWithComponents(unpacked *image) {
+func runWithComponents(w *world, unpacked *image) {
 	w.delete("Pod/channeld/bootstrap")
-	p := w.deployWith("components", "git-ssh", "age-key", "variables")
+	p := deployWith(w, "components", "git-ssh", "age-key", "variables")
 	w.apply("test", configMap("channeld-variables, namespace: channeld", "data: {WORD: substituted}"))
 
 	w.dir = p.root + "/git/current/addons"
 	w.chart("app", "", greeter)
 	w.write("app/values.yaml", "word: ${WORD}")
-	w.encrypt(w.withKey(), "secret.yaml", secret("decrypted", "stringData: {a: "+marked+"}"), onlyData...)
+	encrypt(w, withKey(w), "secret.yaml", secret("decrypted", "stringData: {a: "+marked+"}"), onlyData...)
 	key, err := os.ReadFile(strings.TrimPrefix(w.env[0], "SOPS_AGE_KEY_FILE="))
-	must(w, err)
-	writeFile(w, p.root+"/sops/age.agekey", string(key))
+	must(w.t, err)
+	writeFile(w.t, p.root+"/sops/age.agekey", string(key))
 
 	_, stop := unpacked.run(p, "")
 	defer stop()
@@ -104,42 +104,42 @@ func offline(program string, args ...string) *exec.Cmd {
 	return command
 }
 
-func (w *world) unpackImage() *image {
+func unpackImage(w *world) *image {
 	type descriptor struct{ Digest string }
 	blob := func(d descriptor) string {
 		return filepath.Join(imageLayout, "blobs", strings.Replace(d.Digest, ":", "/", 1))
 	}
 	var index struct{ Manifests []descriptor }
-	w.readJSON(imageLayout+"/index.json", &index)
+	readJSON(w, imageLayout+"/index.json", &index)
 	var manifest struct {
 		Config descriptor
 		Layers []descriptor
 	}
-	w.readJSON(blob(index.Manifests[0]), &manifest)
-	unpacked := &image{root: w.TempDir()}
-	w.readJSON(blob(manifest.Config), unpacked)
+	readJSON(w, blob(index.Manifests[0]), &manifest)
+	unpacked := &image{root: w.t.TempDir()}
+	readJSON(w, blob(manifest.Config), unpacked)
 	for _, layer := range manifest.Layers {
-		w.execute(exec.Command("tar", "-xpzf", blob(layer), "-C", unpacked.root)).exits(0)
+		runToEnd(w, exec.Command("tar", "-xpzf", blob(layer), "-C", unpacked.root)).exits(0)
 	}
 	// In the sandbox the files belong to the user. In a Pod they belong to root, so others must be able to read them.
-	must(w, fs.WalkDir(os.DirFS(unpacked.root), ".", func(name string, entry fs.DirEntry, err error) error {
+	must(w.t, fs.WalkDir(os.DirFS(unpacked.root), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err
 		}
 		info, err := entry.Info()
 		if err == nil && info.Mode()>>6&0o5 != info.Mode()&0o5 {
-			w.Errorf("%s has mode %s, which shuts out the Pod's user", name, info.Mode())
+			w.t.Errorf("%s has mode %s, which shuts out the Pod's user", name, info.Mode())
 		}
 		return err
 	}))
 	return unpacked
 }
 
-func (w *world) readJSON(file string, into any) {
-	w.Helper()
+func readJSON(w *world, file string, into any) {
+	w.t.Helper()
 	text, err := os.ReadFile(file)
-	must(w, err)
-	must(w, json.Unmarshal(text, into))
+	must(w.t, err)
+	must(w.t, json.Unmarshal(text, into))
 }
 
 // run starts channeld's container. The container sees only the files of the image and of the Pod's volumes.
@@ -147,13 +147,14 @@ func (i *image) run(p *pod, sourceURL string) (daemon *process, stop func()) {
 	w := p.w
 	address, authority := p.apiServer()
 	host, port, err := net.SplitHostPort(address)
-	must(w, err)
-	writeFile(w, p.root+accountDir+"/token", p.token())
-	writeFile(w, p.root+accountDir+"/ca.crt", string(authority))
-	writeFile(w, p.root+accountDir+"/namespace", p.Namespace)
+	must(w.t, err)
+	writeFile(w.t, p.root+accountDir+"/token", p.token())
+	writeFile(w.t, p.root+accountDir+"/ca.crt", string(authority))
+	writeFile(w.t, p.root+accountDir+"/namespace", p.object.Namespace)
 
-	user, group := fmt.Sprint(*p.Spec.SecurityContext.RunAsUser), fmt.Sprint(*p.Spec.SecurityContext.RunAsGroup)
-	equal(w, "the image's user", i.Config.User, user+":"+group)
+	security := p.object.Spec.SecurityContext
+	user, group := fmt.Sprint(*security.RunAsUser), fmt.Sprint(*security.RunAsGroup)
+	equal(w.t, "the image's user", i.Config.User, user+":"+group)
 	sandbox := slices.Concat(isolation, []string{
 		"--info-fd", "3",
 		"--uid", user, "--gid", group,
@@ -167,8 +168,8 @@ func (i *image) run(p *pod, sourceURL string) (daemon *process, stop func()) {
 	}
 	sandbox = append(sandbox, "--remount-ro", "/", "--chdir", "/")
 
-	info, err := os.Create(filepath.Join(w.TempDir(), "info.json"))
-	must(w, err)
+	info, err := os.Create(filepath.Join(w.t.TempDir(), "info.json"))
+	must(w.t, err)
 	defer info.Close()
 	command := exec.Command("bwrap", slices.Concat(sandbox, i.Config.Entrypoint, p.arguments("", sourceURL))...)
 	command.Env = slices.Concat(
@@ -181,17 +182,17 @@ func (i *image) run(p *pod, sourceURL string) (daemon *process, stop func()) {
 		}
 	}
 	command.ExtraFiles = []*os.File{info}
-	daemon = w.start(command)
+	daemon = startProcess(w, command)
 	return daemon, func() {
 		// Bubblewrap passes on the exit code, and no signal.
 		var child struct {
 			PID int `json:"child-pid"`
 		}
-		w.readJSON(info.Name(), &child)
+		readJSON(w, info.Name(), &child)
 		if child.PID == 0 {
-			w.Fatal("bubblewrap did not name its child")
+			w.t.Fatal("bubblewrap did not name its child")
 		}
-		must(w, syscall.Kill(child.PID, syscall.SIGTERM))
+		must(w.t, syscall.Kill(child.PID, syscall.SIGTERM))
 		daemon.wait().exits(0)
 	}
 }

@@ -17,8 +17,8 @@ import (
 
 var repairable = configMap("repairable", "data: {a: ours}")
 
-func (w *world) awaitRepair() {
-	w.Helper()
+func awaitRepair(w *world) {
+	w.t.Helper()
 	w.patch("kubectl-edit", "ConfigMap/repairable", `{"data":{"a":"theirs"}}`)
 	w.awaitField("ConfigMap/repairable", ".data.a", "ours")
 }
@@ -54,7 +54,7 @@ func TestAppliesThatHangDelayNoOtherAddon(t *testing.T) {
 	w.write("slow.yaml", deployments...)
 	w.eventually("applies hang", func() bool { return taken.Load() > 0 })
 
-	w.awaitRepair()
+	awaitRepair(w)
 	w.write("other.yaml", repairable, secret("new"))
 	w.awaitPresent("Secret/new")
 	w.awaitGone("ConfigMap/leaves")
@@ -72,7 +72,7 @@ func TestDeletesThatHangDelayNoOtherAddon(t *testing.T) {
 	w.remove("slow.yaml")
 	w.eventually("the delete hangs", func() bool { return taken.Load() > 0 })
 
-	w.awaitRepair()
+	awaitRepair(w)
 	d.after(func() { w.write("other.yaml", repairable, secret("new")) }, "1 created")
 	equal(t, "the number of deletes that timed out", ended.Load(), 0)
 	d.stop()
@@ -80,7 +80,7 @@ func TestDeletesThatHangDelayNoOtherAddon(t *testing.T) {
 
 func TestAURLThatHangsDelaysNeitherARepairNorACommitNorSIGTERM(t *testing.T) {
 	w := newWorld(t)
-	base, fault := w.serve()
+	base, fault := serveSource(w)
 	w.write("remote.yaml", configMap("remote"))
 	w.write("local.yaml", repairable, configMap("leaves"))
 	w.write("channel.yaml", channelFile(
@@ -96,7 +96,7 @@ func TestAURLThatHangsDelaysNeitherARepairNorACommitNorSIGTERM(t *testing.T) {
 	})))
 	w.write("local.yaml", repairable, secret("new"))
 	w.awaitPresent("Secret/new")
-	w.awaitRepair()
+	awaitRepair(w)
 	w.present("ConfigMap/remote", "ConfigMap/leaves")
 	equal(t, "the number of fetches that timed out", ended.Load(), 0)
 	d.stop()
@@ -110,7 +110,7 @@ func TestAMissingNamespaceLeavesTheWatchOnItsKindOpen(t *testing.T) {
 	reads, _ := w.requests(func() {
 		w.write("broken.yaml", configMap("a, namespace: $NS-missing"))
 		d.awaitLog("1 failed")
-		w.awaitRepair()
+		awaitRepair(w)
 	})
 	output{w: w, text: strings.Join(reads, "\n")}.lacks("list /api/v1/configmaps")
 }
@@ -118,7 +118,7 @@ func TestAMissingNamespaceLeavesTheWatchOnItsKindOpen(t *testing.T) {
 func TestTheFixForAWebhookThatRefusesTheRecordIsApplied(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{Webhooks: true})
 	var down atomic.Bool
-	configuration := strings.Replace(webhookConfiguration(w.webhook(func(r *admissionv1.AdmissionRequest) string {
+	configuration := strings.Replace(webhookConfiguration(serveWebhook(w, func(r *admissionv1.AdmissionRequest) string {
 		if down.Load() && r.Kind.Kind == "ConfigMap" {
 			panic(http.ErrAbortHandler)
 		}
@@ -139,7 +139,7 @@ func TestTheFixForAWebhookThatRefusesTheRecordIsApplied(t *testing.T) {
 }
 
 // runWithStalledWatches starts a daemon whose first watches stay open and silent for good.
-func (w *world) runWithStalledWatches() *process {
+func runWithStalledWatches(w *world) *process {
 	var stalling atomic.Bool
 	stalling.Store(true)
 	w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
@@ -160,18 +160,18 @@ func (w *world) runWithStalledWatches() *process {
 
 func TestAWatchThatHasStalledIsReplaced(t *testing.T) {
 	w := newWorld(t)
-	d := w.runWithStalledWatches()
-	w.awaitRepair()
+	d := runWithStalledWatches(w)
+	awaitRepair(w)
 	d.get("/healthz").exits(http.StatusOK)
 }
 
 func TestAFullPassDoesNotRelyOnAWatchThatHasStalled(t *testing.T) {
 	w := newWorld(t)
-	d := w.runWithStalledWatches()
+	d := runWithStalledWatches(w)
 	w.delete("ConfigMap/repairable")
 	d.resync()
 	w.present("ConfigMap/repairable")
-	w.awaitRepair()
+	awaitRepair(w)
 }
 
 func TestTheDaemonListsAgainAfterEtcdIsRestored(t *testing.T) {
@@ -190,7 +190,7 @@ func TestTheDaemonListsAgainAfterEtcdIsRestored(t *testing.T) {
 	}
 	must(t, restore())
 	w.awaitPresent("ConfigMap/later")
-	w.awaitRepair()
+	awaitRepair(w)
 }
 
 func TestASourceThatExpandsWithoutEndIsRefused(t *testing.T) {

@@ -13,7 +13,7 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-func (w *world) addNodes() {
+func addNodes(w *world) {
 	roles := map[string]string{"new": "control-plane", "old": "master", "worker": "node", "other": "other"}
 	for name, role := range roles {
 		w.apply("kubelet", object("v1", "Node", name+", labels: {node-role.kubernetes.io/"+role+": ''}"))
@@ -21,7 +21,7 @@ func (w *world) addNodes() {
 }
 
 // markedNodes returns the nodes that are marked as needing an update, and removes the marks.
-func (w *world) markedNodes() string {
+func markedNodes(w *world) string {
 	var names []string
 	for _, node := range w.list("Node", "", "") {
 		if _, has := node.GetAnnotations()["kops.k8s.io/needs-update"]; has {
@@ -32,7 +32,7 @@ func (w *world) markedNodes() string {
 	return strings.Join(names, " ")
 }
 
-func (w *world) recordAsKOps(addon, id, hash string) {
+func recordAsKOps(w *world, addon, id, hash string) {
 	value := fmt.Sprintf(`{"channel":"s3://state/channel.yaml","id":%q,"manifestHash":%q,"systemGeneration":1}`, id, hash)
 	patch := fmt.Sprintf(`{"metadata":{"annotations":{"addons.k8s.io/%s":%q}}}`, addon, value)
 	w.patch("kops", "Namespace/kube-system", patch)
@@ -40,7 +40,7 @@ func (w *world) recordAsKOps(addon, id, hash string) {
 
 func TestNodesAreMarkedAfterAnUpgradeAndOnlyThen(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
-	w.addNodes()
+	addNodes(w)
 	revision := func(nodes, text string) {
 		w.write("channel.yaml", channelFile("name: a, id: k8s, manifest: a.yaml, needsRollingUpdate: "+nodes))
 		w.write("a.yaml", text)
@@ -51,24 +51,24 @@ func TestNodesAreMarkedAfterAnUpgradeAndOnlyThen(t *testing.T) {
 	w.sync(0)
 	revision("all", anchor+"dta: {}")
 	w.sync(1)
-	equal(t, "after an install and a failed upgrade, the marked nodes", w.markedNodes(), "")
+	equal(t, "after an install and a failed upgrade, the marked nodes", markedNodes(w), "")
 	w.wantField("Namespace/kube-system", ".metadata.annotations", "")
 	marks := map[string]string{"control-plane": "new old", "workers": "worker", "all": "new old other worker"}
 	for nodes, want := range marks {
 		revision(nodes, configMap("anchor", "data: {a: "+nodes+"}"))
 		w.sync(0)
-		equal(t, "for "+nodes+", the marked nodes", w.markedNodes(), want)
+		equal(t, "for "+nodes+", the marked nodes", markedNodes(w), want)
 	}
 
 	// If kOps has installed another version of an addon, the first pass is an upgrade.
-	w.recordAsKOps("b", "k8s", "earlier")
+	recordAsKOps(w, "b", "k8s", "earlier")
 	w.write("channel.yaml", channelFile(
 		"name: a, manifest: a.yaml",
 		"name: b, id: next, manifest: b.yaml, needsRollingUpdate: workers",
 	))
 	w.write("b.yaml", configMap("b"))
 	w.sync(0)
-	equal(t, "after taking over, the marked nodes", w.markedNodes(), "worker")
+	equal(t, "after taking over, the marked nodes", markedNodes(w), "worker")
 	hash := sha256.Sum256([]byte(strings.TrimSpace(configMap("b"))))
 	w.wantField("Namespace/kube-system", `.metadata.annotations.addons\.k8s\.io/b`,
 		fmt.Sprintf(`{"channel":"s3://state/channel.yaml","id":"next","manifestHash":"%x","systemGeneration":1}`, hash))
@@ -76,13 +76,13 @@ func TestNodesAreMarkedAfterAnUpgradeAndOnlyThen(t *testing.T) {
 
 func TestTakingOverWhatKOpsInstalledMarksNoNode(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
-	w.addNodes()
+	addNodes(w)
 	var entries []string
 	for name, hash := range map[string]string{
 		"no-hash":    "",
 		"plain-hash": fmt.Sprintf("%x", sha256.Sum256([]byte(configMap("plain-hash")+"\n"))),
 	} {
-		w.recordAsKOps(name, "k8s", hash)
+		recordAsKOps(w, name, "k8s", hash)
 		w.write(name+".yaml", configMap(name)+"\n")
 		const entry = "name: %s, id: k8s, manifest: %[1]s.yaml, manifestHash: %q, needsRollingUpdate: all"
 		entries = append(entries, fmt.Sprintf(entry, name, hash))
@@ -90,12 +90,12 @@ func TestTakingOverWhatKOpsInstalledMarksNoNode(t *testing.T) {
 	w.write("channel.yaml", channelFile(entries...))
 	recorded := w.field("Namespace/kube-system", ".metadata.annotations")
 	w.sync(0)
-	equal(t, "after taking over, the marked nodes", w.markedNodes(), "")
+	equal(t, "after taking over, the marked nodes", markedNodes(w), "")
 	w.wantField("Namespace/kube-system", ".metadata.annotations", recorded)
 
 	w.write("no-hash.yaml", configMap("no-hash", "data: {a: b}"))
 	w.sync(0)
-	equal(t, "after an upgrade, the marked nodes", w.markedNodes(), "new old other worker")
+	equal(t, "after an upgrade, the marked nodes", markedNodes(w), "new old other worker")
 }
 
 func TestNeedsPKIMakesOneAuthorityThatStays(t *testing.T) {

@@ -93,7 +93,7 @@ func TestNoMalformedSecretShowsItsValueAnywhere(t *testing.T) {
 	d.awaitLog(passFinished)
 	d.get("/metrics").keepsSecrets()
 	w.channeld(0, "status", "-o", "yaml")
-	w.events().has("Failed").keepsSecrets()
+	eventsOf(w).has("Failed").keepsSecrets()
 	output{w: w, text: w.field(recordRef, "")}.has("secret0").keepsSecrets()
 }
 

@@ -12,7 +12,7 @@ import (
 
 func TestASecretThatIsInvalidOrRefusedShowsNoValue(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{Webhooks: true})
-	w.apply("test", webhookConfiguration(w.webhook(func(r *admissionv1.AdmissionRequest) string {
+	w.apply("test", webhookConfiguration(serveWebhook(w, func(r *admissionv1.AdmissionRequest) string {
 		if r.Name == "refused" || r.Operation == admissionv1.Delete {
 			return "refusing " + string(r.Object.Raw) + string(r.OldObject.Raw)
 		}
@@ -36,13 +36,13 @@ func TestASecretThatIsInvalidOrRefusedShowsNoValue(t *testing.T) {
 	d.awaitLog(passFinished)
 	d.get("/metrics").keepsSecrets()
 	w.channeld(0, "status", "-o", "yaml")
-	w.events().has("Failed").keepsSecrets()
+	eventsOf(w).has("Failed").keepsSecrets()
 	output{w: w, text: w.field(recordRef, "")}.has("refused").keepsSecrets()
 
 	d.stop()
 	w.channeld(1, "uninstall", "--all").has("Secret $NS/adopted cannot be deleted")
 
-	base, _ := w.serve()
+	base, _ := serveSource(w)
 	withSecrets := strings.Replace(base, "//", "//user:"+marked+"@", 1) + "/missing.yaml?token=" + marked
 	w.channeld(1, "sync", withSecrets, "--channel", "other", "-v", "10").has("404")
 }
@@ -73,7 +73,7 @@ func TestNamesCannotForgeALineOrDriveTheTerminal(t *testing.T) {
 		d.stop()
 		outputs = append(outputs, d.log())
 	}
-	for _, o := range append(outputs, w.events()) {
+	for _, o := range append(outputs, eventsOf(w)) {
 		o.lacks("\x1b", "\nforged", "\u009b")
 	}
 }

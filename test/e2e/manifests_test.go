@@ -81,8 +81,8 @@ func widget(name string, body ...string) string {
 }
 func widgetRef(name string) string { return "Widget.$NS.test/" + name }
 
-func (w *world) makeReady(name string) {
-	w.Helper()
+func makeReady(w *world, name string) {
+	w.t.Helper()
 	generation := w.field(widgetRef(name), ".metadata.generation")
 	w.patch("operator", widgetRef(name), `{"status":{"observedGeneration":`+generation+`}}`, "status")
 }

@@ -167,7 +167,7 @@ func (g graph) loss(deleted sets.Set[*node]) string {
 	return ""
 }
 
-func (w *world) install(g graph) {
+func installGraph(w *world, g graph) {
 	w.write("anchor.yaml", anchor)
 	for _, n := range g {
 		if n.fate == foreign {
@@ -193,18 +193,18 @@ func (w *world) install(g graph) {
 			})
 		}
 		list, err := json.Marshal(owners)
-		must(w, err)
+		must(w.t, err)
 		w.patch("operator", n.ref(), `{"metadata":{"ownerReferences":`+string(list)+`}}`)
 	}
 }
 
-// settle waits for the garbage collector and the namespace controller, and returns what is gone.
-func (w *world) settle(g graph) sets.Set[*node] {
+// awaitControllers waits for the garbage collector and the namespace controller, and returns what is gone.
+func awaitControllers(w *world, g graph) sets.Set[*node] {
 	var missing sets.Set[*node]
 	w.eventually("the controllers have finished", func() bool {
 		missing = sets.New[*node]()
 		for _, n := range g {
-			if !w.alive(n.ref()) {
+			if !isAlive(w, n.ref()) {
 				missing.Insert(n)
 			}
 		}
@@ -222,14 +222,14 @@ func TestModelOfRandomGraphs(t *testing.T) {
 		count = 20
 	}
 	type trial struct {
-		*world
+		w     *world
 		graph graph
 	}
 	var trials []trial
 	for seed := *firstSeed; seed < *firstSeed+count; seed++ {
 		w := worldIn(t, cluster)
 		g := randomGraph(rand.New(rand.NewPCG(seed, 0)), fmt.Sprint("seed", seed))
-		w.install(g)
+		installGraph(w, g)
 		trials = append(trials, trial{w, g})
 	}
 
@@ -238,10 +238,10 @@ func TestModelOfRandomGraphs(t *testing.T) {
 	for _, trial := range trials {
 		for _, n := range trial.graph {
 			if n.fate == leaves {
-				trial.remove(n.name + ".yaml")
+				trial.w.remove(n.name + ".yaml")
 			}
 		}
-		daemons = append(daemons, trial.runBriskly("--prune-limit", "100%"))
+		daemons = append(daemons, trial.w.runBriskly("--prune-limit", "100%"))
 	}
 	for range 2 {
 		must(t, cluster.RestartAPIServer())
@@ -251,29 +251,30 @@ func TestModelOfRandomGraphs(t *testing.T) {
 	}
 	for i, trial := range trials {
 		daemons[i].stop()
-		trial.check(trial.graph)
+		checkGraph(trial.w, trial.graph)
 	}
 }
 
-func (w *world) check(g graph) {
+func checkGraph(w *world, g graph) {
 	var last output
 	var missing sets.Set[*node]
 	w.eventually("no sync deletes anything more", func() bool {
-		missing = w.settle(g)
+		missing = awaitControllers(w, g)
 		last = w.try("sync", w.dir, "--prune-limit", "100%")
-		return (last.code == 0 || last.code == 3) && !strings.Contains(last.text, "deleted:") && missing.Equal(w.settle(g))
+		deletedNothing := (last.code == 0 || last.code == 3) && !strings.Contains(last.text, "deleted:")
+		return deletedNothing && missing.Equal(awaitControllers(w, g))
 	})
 	// Only leftovers can have been deleted. All else that is missing went along with them.
 	deleted := sets.New(slices.DeleteFunc(missing.UnsortedList(), func(n *node) bool { return n.fate != leaves })...)
 	if loss := g.loss(deleted); loss != "" {
-		w.Errorf("too much is gone: %s\n%v", loss, g)
+		w.t.Errorf("too much is gone: %s\n%v", loss, g)
 	}
 	if gone, _ := g.goneWith(deleted); !gone.Equal(missing) {
-		w.Errorf("these should not be gone: %v", missing.Difference(gone).UnsortedList())
+		w.t.Errorf("these should not be gone: %v", missing.Difference(gone).UnsortedList())
 	}
 	for _, n := range g {
 		if n.fate == leaves && !missing.Has(n) && g.loss(deleted.Clone().Insert(n)) == "" {
-			w.Errorf("%s costs nothing, and is still there:\n%s\n%v", n.ref(), last.text, g)
+			w.t.Errorf("%s costs nothing, and is still there:\n%s\n%v", n.ref(), last.text, g)
 		}
 	}
 }

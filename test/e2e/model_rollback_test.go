@@ -15,7 +15,7 @@ type content struct {
 	bad   bool
 }
 
-func (w *world) publishContent(c content) {
+func publishContent(w *world, c content) {
 	documents := []string{
 		configMap("main", "data: {value: "+c.value+"}"),
 		configMap("of-" + c.value),
@@ -28,13 +28,13 @@ func (w *world) publishContent(c content) {
 }
 
 // wantContent checks that the cluster has the objects of one content, and no objects of any other content.
-func (w *world) wantContent(value string) {
-	w.Helper()
+func wantContent(w *world, value string) {
+	w.t.Helper()
 	var names []string
 	for _, object := range w.list("ConfigMap", "$NS", "channeld.io/addon") {
 		names = append(names, object.GetName())
 	}
-	equal(w, "the ConfigMaps", fmt.Sprint(names), "[main of-"+value+"]")
+	equal(w.t, "the ConfigMaps", fmt.Sprint(names), "[main of-"+value+"]")
 	w.wantField("ConfigMap/main", ".data.value", value)
 	w.present("Secret/key")
 }
@@ -44,16 +44,16 @@ func TestAFaultAtTheNthRequestOfARollbackLeavesNoTrace(t *testing.T) {
 	cluster := ownCluster(t, testcluster.Options{})
 	play := func(t *testing.T, n int, f fault) int {
 		w := worldIn(t, cluster)
-		w.publishContent(content{value: "good"})
-		w.syncUntilGood()
+		publishContent(w, content{value: "good"})
+		syncUntilGood(w)
 		uids := w.uid("ConfigMap/main") + w.uid("ConfigMap/of-good")
 
-		w.publishContent(content{"bad", true})
-		requests := w.disturbed(n, f, "sync", w.dir, quickTrial)
+		publishContent(w, content{"bad", true})
+		requests := runDisturbed(w, n, f, "sync", w.dir, quickTrial)
 		w.sync(1, quickTrial).has("rolled-back: addon app")
-		w.wantContent("good")
+		wantContent(w, "good")
 		equal(t, "the UIDs", w.uid("ConfigMap/main")+w.uid("ConfigMap/of-good"), uids)
-		w.events().keepsSecrets()
+		eventsOf(w).keepsSecrets()
 		return requests
 	}
 	eachFault(t, everyFourthRequest, play)
@@ -61,7 +61,7 @@ func TestAFaultAtTheNthRequestOfARollbackLeavesNoTrace(t *testing.T) {
 
 // rollbackModel is what must be known to tell which content an addon has.
 type rollbackModel struct {
-	*world
+	w      *world
 	source content
 	// good holds the values of the good contents, the latest first. live is the value of the content in the cluster.
 	good []string
@@ -76,20 +76,20 @@ func (m *rollbackModel) step(action, fresh string) {
 		if action == "good" {
 			m.good, m.live = []string{fresh, m.good[0]}, fresh
 		}
-		m.publishContent(m.source)
+		publishContent(m.w, m.source)
 	case "retry":
-		m.channeld(0, "retry", "app")
+		m.w.channeld(0, "retry", "app")
 		m.live = m.good[0]
 	case "rollback":
 		previous := slices.Index(m.good, m.live) + 1
 		if previous == len(m.good) {
-			m.channeld(1, "rollback", "app")
+			m.w.channeld(1, "rollback", "app")
 			return
 		}
-		m.channeld(0, "rollback", "app")
+		m.w.channeld(0, "rollback", "app")
 		m.live = m.good[previous]
 	case "drift":
-		m.delete("ConfigMap/of-" + m.live)
+		m.w.delete("ConfigMap/of-" + m.live)
 	}
 }
 
@@ -101,24 +101,24 @@ func TestModelOfRandomRollbacks(t *testing.T) {
 	}
 	for seed := *firstSeed; seed < *firstSeed+histories; seed++ {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			m := &rollbackModel{world: newWorld(t), source: content{value: "first"}, good: []string{"first"}, live: "first"}
+			m := &rollbackModel{w: newWorld(t), source: content{value: "first"}, good: []string{"first"}, live: "first"}
 			random := rand.New(rand.NewPCG(seed, 0))
-			m.publishContent(m.source)
-			m.syncUntilGood()
+			publishContent(m.w, m.source)
+			syncUntilGood(m.w)
 			for round := range rounds {
 				action := []string{"good", "good", "bad", "bad", "retry", "rollback", "drift"}[random.IntN(7)]
 				m.step(action, fmt.Sprint("v", round))
 				crash := random.IntN(2) == 0
 				t.Log(action, "crash:", crash)
 				if crash {
-					m.disturbed(1+random.IntN(40), faults[random.IntN(3)].fault, "sync", m.dir, quickTrial)
+					runDisturbed(m.w, 1+random.IntN(40), faults[random.IntN(3)].fault, "sync", m.w.dir, quickTrial)
 				}
 				if m.live == m.source.value {
-					m.syncUntilGood()
+					syncUntilGood(m.w)
 				} else {
-					m.sync(1, quickTrial).has("rolled-back: addon app")
+					m.w.sync(1, quickTrial).has("rolled-back: addon app")
 				}
-				m.wantContent(m.live)
+				wantContent(m.w, m.live)
 			}
 		})
 	}

@@ -17,7 +17,7 @@ var firstSeed = flag.Uint64("seed", 1, "the seed of the model test's first histo
 
 // model is what a source declares, and what else must be in the cluster.
 type model struct {
-	*world
+	w      *world
 	random *rand.Rand
 	serial int
 
@@ -49,7 +49,7 @@ func (m *model) anyAddon() string { return fmt.Sprint("addon", m.random.IntN(mod
 func (m *model) live() map[string]string {
 	uids := map[string]string{}
 	for _, kind := range modelKinds {
-		for _, object := range m.list(kind, "$NS", "value") {
+		for _, object := range m.w.list(kind, "$NS", "value") {
 			uids[kind+"/"+object.GetName()] = string(object.GetUID())
 		}
 	}
@@ -62,9 +62,9 @@ func manifestOf(ref, value string) string {
 }
 
 func (m *model) publish() {
-	m.remove(".")
-	m.write("base/notes.txt", "The source is a folder of what is published.")
-	m.write(modelDir+"anchor.yaml", anchor)
+	m.w.remove(".")
+	m.w.write("base/notes.txt", "The source is a folder of what is published.")
+	m.w.write(modelDir+"anchor.yaml", anchor)
 	documents := map[string][]string{}
 	for _, ref := range slices.Sorted(maps.Keys(m.addonOf)) {
 		documents[m.addonOf[ref]] = append(documents[m.addonOf[ref]], manifestOf(ref, m.valueOf[ref]))
@@ -83,27 +83,27 @@ const modelDir = "clusters/prod/"
 func (m *model) writeAddon(addon, text string) {
 	switch file := modelDir + addon + ".yaml"; {
 	case m.formOf[addon] == "chart":
-		m.chart(modelDir+addon, "", text)
+		m.w.chart(modelDir+addon, "", text)
 	case m.formOf[addon] == "encrypted" && !m.broken.Has(addon):
-		m.encrypt(m.recipient, file, text, "--encrypted-regex", "^labels$")
+		encrypt(m.w, m.recipient, file, text, "--encrypted-regex", "^labels$")
 	case m.formOf[addon] == "variables":
-		m.write(file, strings.NewReplacer("{value: v", "{value: '${LETTER}", "}}", "'}}").Replace(text))
+		m.w.write(file, strings.NewReplacer("{value: v", "{value: '${LETTER}", "}}", "'}}").Replace(text))
 	default:
-		m.write(file, text)
+		m.w.write(file, text)
 	}
 }
 
 // newModel chooses the source's scheme by the seed, and the form of each addon at random.
 func newModel(t *testing.T, seed uint64) *model {
 	m := &model{
-		world: worldIn(t, shared), random: rand.New(rand.NewPCG(seed, 0)),
+		w: worldIn(t, shared), random: rand.New(rand.NewPCG(seed, 0)),
 		addonOf: map[string]string{}, valueOf: map[string]string{}, formOf: map[string]string{},
 		broken: sets.New[string](), others: sets.New[string](),
 	}
-	m.recipient = m.withKey()
-	m.source = published{source: m.dir + "/" + modelDir, publish: func() string { return "" }}
+	m.recipient = withKey(m.w)
+	m.source = published{source: m.w.dir + "/" + modelDir, publish: func() string { return "" }}
 	if remote, at := slices.Sorted(maps.Keys(schemes)), int(seed)%(len(schemes)+1); at < len(remote) {
-		m.source = schemes[remote[at]](m.world)
+		m.source = schemes[remote[at]](m.w)
 		m.source.source = strings.Replace(m.source.source, "s3://state/fleet/", "s3://state/fleet/"+modelDir, 1)
 	}
 	for i := range modelAddons {
@@ -164,15 +164,15 @@ func (m *model) changeByHand(action, ref string) {
 	other := path.Dir(ref) + "/" + m.fresh(action)
 	switch action {
 	case "foreign":
-		m.apply("somebody", manifestOf(other, "theirs"))
+		m.w.apply("somebody", manifestOf(other, "theirs"))
 		m.others.Insert(other)
 	case "copy":
-		m.copyOf(ref, path.Base(other))
+		copyObject(m.w, ref, path.Base(other))
 		m.others.Insert(other)
 	case "edit":
-		m.patch("kubectl-edit", ref, `{"metadata":{"labels":{"value":"edited"}}}`)
+		m.w.patch("kubectl-edit", ref, `{"metadata":{"labels":{"value":"edited"}}}`)
 	case "delete":
-		m.delete(ref)
+		m.w.delete(ref)
 	}
 }
 
@@ -183,14 +183,14 @@ func (m *model) pass(crash bool) {
 	sync := []string{"sync", m.source.source, "--channel", "$NS", "--var", "LETTER=v", "--prune-limit", "100%"}
 	sync = append(sync, m.source.args...)
 	if crash {
-		m.disturbed(1+m.random.IntN(25), faults[m.random.IntN(3)].fault, sync...)
+		runDisturbed(m.w, 1+m.random.IntN(25), faults[m.random.IntN(3)].fault, sync...)
 	} else {
-		m.channeld(min(1, len(m.broken)), sync...)
+		m.w.channeld(min(1, len(m.broken)), sync...)
 	}
 	after := m.live()
 	for ref, uid := range before {
 		if (m.addonOf[ref] != "" || m.others.Has(ref) || len(m.broken) > 0) && after[ref] != uid {
-			m.Fatalf("%s was deleted", ref)
+			m.w.t.Fatalf("%s was deleted", ref)
 		}
 	}
 	if crash {
@@ -199,12 +199,12 @@ func (m *model) pass(crash bool) {
 	for ref, addon := range m.addonOf {
 		if !m.broken.Has(addon) {
 			labels := fmt.Sprintf(`{"channeld.io/addon":%q,"channeld.io/channel":"$NS","value":%q}`, addon, m.valueOf[ref])
-			m.wantField(ref, ".metadata.labels", labels)
+			m.w.wantField(ref, ".metadata.labels", labels)
 		}
 	}
 	left := sets.KeySet(after).Difference(m.others).Difference(sets.KeySet(m.addonOf))
 	if len(left) > 0 && len(m.broken) == 0 {
-		m.Fatalf("left behind: %v", sets.List(left))
+		m.w.t.Fatalf("left behind: %v", sets.List(left))
 	}
 }
 

@@ -7,17 +7,17 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// renderedRevision writes a source with a chart that has a generated password and a hook, an encrypted Secret, and
+// writeRenderedRevision writes a source with a chart that has a generated password and a hook, an encrypted Secret, and
 // a variable from the cluster.
-func (w *world) renderedRevision(recipient string, n int) {
+func writeRenderedRevision(w *world, recipient string, n int) {
 	w.chart("app", "",
-		drawnPassword,
+		generatedPassword,
 		versioned,
 		configMap(fmt.Sprint("of-", n)),
 		configMap(asHook("hook", "pre-install,pre-upgrade", 0, "")),
 	)
 	w.write("app/values.yaml", fmt.Sprint("version: ", n))
-	w.encrypt(recipient, "key.yaml", secret("key", fmt.Sprintf("stringData: {a: %s%d}", marked, n)), onlyData...)
+	encrypt(w, recipient, "key.yaml", secret("key", fmt.Sprintf("stringData: {a: %s%d}", marked, n)), onlyData...)
 	w.write("plain.yaml", configMap("plain", fmt.Sprintf("data: {a: '${WORD}%d'}", n)))
 }
 
@@ -26,13 +26,13 @@ func TestAFaultAtTheNthRequestOfARenderedSourceLeavesNoTrace(t *testing.T) {
 	cluster := ownCluster(t, testcluster.Options{})
 	play := func(t *testing.T, n int, f fault) (requests int) {
 		w := worldIn(t, cluster)
-		recipient := w.withKey()
+		recipient := withKey(w)
 		w.apply("somebody", secret("variables", "stringData: {WORD: "+marked+"}"))
 		sync := []string{"sync", w.dir, "--vars-from", "secret/$NS/variables"}
 		var password string
 		for revision := 1; revision <= 2; revision++ {
-			w.renderedRevision(recipient, revision)
-			requests = max(requests, w.disturbed(n, f, sync...))
+			writeRenderedRevision(w, recipient, revision)
+			requests = max(requests, runDisturbed(w, n, f, sync...))
 			if password == "" {
 				password = w.field("Secret/password", ".data.password")
 			}
@@ -64,7 +64,7 @@ func TestAFetchThatIsCutAtTheNthByteChangesNothing(t *testing.T) {
 			w := newWorld(t)
 			p := start(w)
 			documents, names := configMaps("a", 8)
-			w.fleet(documents...)
+			writeFleet(w, documents...)
 			p.publish()
 			sync := append([]string{"sync", p.source}, p.args...)
 			before := p.Sent.Load()

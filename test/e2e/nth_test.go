@@ -63,10 +63,10 @@ var faults = []namedFault{
 	}},
 }
 
-// disturbed runs a command whose nth request meets a fault. It returns the number of requests that the command
+// runDisturbed runs a command whose nth request meets a fault. It returns the number of requests that the command
 // sent.
-func (w *world) disturbed(n int, f fault, args ...string) int {
-	w.Helper()
+func runDisturbed(w *world, n int, f fault, args ...string) int {
+	w.t.Helper()
 	defer func(direct string) { w.kubeconfig = direct }(w.kubeconfig)
 	var requests atomic.Int64
 	var p *process
@@ -81,7 +81,7 @@ func (w *world) disturbed(n int, f fault, args ...string) int {
 			next.ServeHTTP(rw, r)
 		}
 	})
-	p = w.start(w.command(binary, args...))
+	p = startProcess(w, newCommand(w, binary, args...))
 	started.Done()
 	p.wait()
 	proxy.Server.Close() // waits for the requests that are under way
@@ -129,11 +129,11 @@ func eachFault(t *testing.T, plan faultPlan, play func(t *testing.T, n int, f fa
 	t.Logf("%d requests, %d disturbed runs", requests, len(runs))
 }
 
-// revision writes the nth revision of the fault tests' source. Between revisions, objects change, move, are
+// writeRevision writes the nth revision of the fault tests' source. Between revisions, objects change, move, are
 // recreated, arrive in new kinds and namespaces, and leave. The large form also has a Namespace and a CRD, whose
 // guards list every kind.
-func (w *world) revision(n int, large bool) {
-	w.Helper()
+func writeRevision(w *world, n int, large bool) {
+	w.t.Helper()
 	w.remove(".")
 	moving := configMap("moving")
 	core := []string{
@@ -155,10 +155,10 @@ func (w *world) revision(n int, large bool) {
 	w.write("core.yaml", core...)
 }
 
-// state describes everything that a fault test can have left in the cluster. It leaves out the world's name, so
+// describeState describes everything that a fault test can have left in the cluster. It leaves out the world's name, so
 // that the states of two worlds can be compared.
-func (w *world) state(large bool) (lines []string) {
-	w.Helper()
+func describeState(w *world, large bool) (lines []string) {
+	w.t.Helper()
 	for _, kind := range []string{"ConfigMap", "Secret", "RoleBinding", "ServiceAccount", "Service", "Deployment"} {
 		for _, live := range slices.Concat(w.list(kind, "$NS", ""), w.list(kind, "$NS-state", "channeld.io/channel")) {
 			line := fmt.Sprint(kind, " ", live.GetName(), live.GetLabels(), live.GetAnnotations(),
@@ -166,10 +166,10 @@ func (w *world) state(large bool) (lines []string) {
 			lines = append(lines, line)
 		}
 	}
-	lines = append(lines, fmt.Sprint("large: ", w.alive("Namespace/$NS-inner"), large && w.alive(widgetsRef)))
+	lines = append(lines, fmt.Sprint("large: ", isAlive(w, "Namespace/$NS-inner"), large && isAlive(w, widgetsRef)))
 	if text := w.field(recordRef, ".data.state"); text != "" {
 		var recorded record.State
-		must(w, json.Unmarshal([]byte(text), &recorded))
+		must(w.t, json.Unmarshal([]byte(text), &recorded))
 		// It is a matter of chance how far the server had got with deleting the CRD when the record was written.
 		delete(recorded.Addons, "large")
 		problems := slices.DeleteFunc(recorded.Problems, func(p record.Problem) bool {
@@ -180,7 +180,7 @@ func (w *world) state(large bool) (lines []string) {
 		}
 		output{w: w, text: text}.keepsSecrets()
 	}
-	w.events().keepsSecrets()
+	eventsOf(w).keepsSecrets()
 	for i := range lines {
 		lines[i] = strings.ReplaceAll(lines[i], w.name, "NS")
 	}
@@ -201,11 +201,11 @@ type story struct {
 
 // play returns the state at the end, and the number of requests of the operation.
 func (s story) play(w *world, n int, f fault) ([]string, int) {
-	w.Helper()
+	w.t.Helper()
 	w.apply("somebody", configMap("foreign"))
 	lasting := []string{"ConfigMap/foreign"}
 	if s.installed >= 0 {
-		w.revision(s.installed, s.large)
+		writeRevision(w, s.installed, s.large)
 		w.sync(0)
 	}
 	// An interrupted install may have created only objects that the next revision lacks. A brake then takes the next
@@ -223,12 +223,12 @@ func (s story) play(w *world, n int, f fault) ([]string, int) {
 		return all
 	}
 	before := uids()
-	w.revision(s.during, s.large)
-	requests := w.disturbed(n, f, command...)
-	w.revision(s.after, s.large)
+	writeRevision(w, s.during, s.large)
+	requests := runDisturbed(w, n, f, command...)
+	writeRevision(w, s.after, s.large)
 	w.channeld(0, command...)
-	equal(w, "the UIDs of what is declared throughout, or foreign", uids(), before)
-	return w.state(s.large), requests
+	equal(w.t, "the UIDs of what is declared throughout, or foreign", uids(), before)
+	return describeState(w, s.large), requests
 }
 
 func TestAFaultAtTheNthRequestLeavesNoTrace(t *testing.T) {

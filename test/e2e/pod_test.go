@@ -31,38 +31,39 @@ import (
 
 // pod plays the kubelet for a Deployment's Pod. The directory root holds the Pod's volumes.
 type pod struct {
-	*corev1.Pod
-	w    *world
-	root string
+	object *corev1.Pod
+	w      *world
+	root   string
 }
 
-// deploy applies an overlay with kubectl, and creates the overlay's Pod so that the API server's admission checks
-// it.
-func (w *world) deploy(overlay, namespace string) *pod {
-	w.Helper()
-	return w.deployFrom(filepath.Join(deployDir, "overlays", overlay), overlay, namespace)
+// deployOverlay applies an overlay with kubectl, and creates the overlay's Pod so that the API server's admission
+// checks the Pod.
+func deployOverlay(w *world, overlay, namespace string) *pod {
+	w.t.Helper()
+	return deployFrom(w, filepath.Join(deployDir, "overlays", overlay), overlay, namespace)
 }
 
-func (w *world) deployFrom(dir, name, namespace string) *pod {
-	w.Helper()
+func deployFrom(w *world, dir, name, namespace string) *pod {
+	w.t.Helper()
 	w.kubectl("", "apply", "--warnings-as-errors", "-k", dir)
 	var d appsv1.Deployment
-	must(w, runtime.DefaultUnstructuredConverter.FromUnstructured(w.get("Deployment/"+namespace+"/channeld").Object, &d))
+	must(w.t, runtime.DefaultUnstructuredConverter.FromUnstructured(w.get("Deployment/"+namespace+"/channeld").Object, &d))
 	d.Spec.Template.Name = name
 	wanted := &corev1.Pod{ObjectMeta: d.Spec.Template.ObjectMeta, Spec: d.Spec.Template.Spec}
-	admitted, err := w.admin.Core.Pods(namespace).Create(w.Context(), wanted, metav1.CreateOptions{})
-	must(w, err)
-	return &pod{admitted, w, w.TempDir()}
+	admitted, err := w.admin.Core.Pods(namespace).Create(w.t.Context(), wanted, metav1.CreateOptions{})
+	must(w.t, err)
+	return &pod{admitted, w, w.t.TempDir()}
 }
 
 func (p *pod) container(name string) corev1.Container {
-	return p.Spec.Containers[slices.IndexFunc(p.Spec.Containers, func(c corev1.Container) bool { return c.Name == name })]
+	containers := p.object.Spec.Containers
+	return containers[slices.IndexFunc(containers, func(c corev1.Container) bool { return c.Name == name })]
 }
 
 // fits reports whether the scheduler may choose a node with some labels.
 func (p *pod) fits(node labels.Set) bool {
-	selector := &metav1.LabelSelector{MatchLabels: p.Spec.NodeSelector}
-	required := p.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
+	selector := &metav1.LabelSelector{MatchLabels: p.object.Spec.NodeSelector}
+	required := p.object.Spec.Affinity.NodeAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	for _, e := range required.NodeSelectorTerms[0].MatchExpressions {
 		requirement := metav1.LabelSelectorRequirement{
 			Key:      e.Key,
@@ -72,16 +73,16 @@ func (p *pod) fits(node labels.Set) bool {
 		selector.MatchExpressions = append(selector.MatchExpressions, requirement)
 	}
 	parsed, err := metav1.LabelSelectorAsSelector(selector)
-	must(p.w, err)
+	must(p.w.t, err)
 	return parsed.Matches(node)
 }
 
 func (p *pod) token() string {
-	p.w.auditor.addAccount(p.Namespace, p.Spec.ServiceAccountName)
-	accounts := p.w.admin.Core.ServiceAccounts(p.Namespace)
-	request, err := accounts.CreateToken(p.w.Context(), p.Spec.ServiceAccountName,
+	p.w.auditor.addAccount(p.object.Namespace, p.object.Spec.ServiceAccountName)
+	accounts := p.w.admin.Core.ServiceAccounts(p.object.Namespace)
+	request, err := accounts.CreateToken(p.w.t.Context(), p.object.Spec.ServiceAccountName,
 		&authenticationv1.TokenRequest{}, metav1.CreateOptions{})
-	must(p.w, err)
+	must(p.w.t, err)
 	return request.Status.Token
 }
 
@@ -90,24 +91,24 @@ func (p *pod) token() string {
 func (p *pod) apiServer() (address string, authority []byte) {
 	w := p.w
 	var addresses []net.IP
-	if !p.Spec.HostNetwork {
+	if !p.object.Spec.HostNetwork {
 		addresses = append(addresses, net.IPv4(127, 0, 0, 1))
 	}
 	chain, key, err := cert.GenerateSelfSignedCertKey("kubernetes.default.svc", addresses, nil)
-	must(w, err)
+	must(w.t, err)
 	pair, err := tls.X509KeyPair(chain, key)
-	must(w, err)
+	must(w.t, err)
 	target, err := url.Parse(w.cluster.Config.Host)
-	must(w, err)
+	must(w.t, err)
 	proxy := httputil.NewSingleHostReverseProxy(target)
 	proxy.ErrorLog = log.New(io.Discard, "", 0) // it would report each watch that is ended
 	proxy.Transport, err = rest.TransportFor(rest.AnonymousClientConfig(w.cluster.Config))
-	must(w, err)
+	must(w.t, err)
 	server := httptest.NewUnstartedServer(proxy)
 	server.TLS = &tls.Config{Certificates: []tls.Certificate{pair}}
 	server.EnableHTTP2 = true
 	server.StartTLS()
-	w.Cleanup(server.Close)
+	w.t.Cleanup(server.Close)
 	return server.Listener.Addr().String(), chain
 }
 
@@ -119,7 +120,7 @@ func (p *pod) arguments(root, sourceURL string) []string {
 		value := variable.Value
 		switch {
 		case variable.ValueFrom != nil:
-			value = p.Namespace // the only field that an argument refers to
+			value = p.object.Namespace // the only field that an argument refers to
 		case strings.HasPrefix(value, "/"):
 			value = root + value
 		case strings.Contains(value, "://"):
@@ -135,7 +136,7 @@ func (p *pod) arguments(root, sourceURL string) []string {
 			port = listen
 		}
 	}
-	equal(p.w, "the port of the probes", fmt.Sprint(":", container.Ports[0].ContainerPort), port)
+	equal(p.w.t, "the port of the probes", fmt.Sprint(":", container.Ports[0].ContainerPort), port)
 	return append(arguments, "--listen=127.0.0.1:0")
 }
 
@@ -143,7 +144,7 @@ func (p *pod) arguments(root, sourceURL string) []string {
 func (p *pod) run(sourceURL string) (daemon *process, stop func()) {
 	address, authority := p.apiServer()
 	kubeconfig := filepath.Join(p.root, "kubeconfig")
-	must(p.w, testcluster.WriteKubeconfig(kubeconfig, "https://"+address, authority, &api.AuthInfo{Token: p.token()}))
+	must(p.w.t, testcluster.WriteKubeconfig(kubeconfig, "https://"+address, authority, &api.AuthInfo{Token: p.token()}))
 	command := exec.Command(daemonBinary, p.arguments(p.root, sourceURL)...)
 	command.Env = []string{"KUBECONFIG=" + kubeconfig}
 	for _, variable := range p.container("channeld").Env {
@@ -151,7 +152,7 @@ func (p *pod) run(sourceURL string) (daemon *process, stop func()) {
 			command.Env = append(command.Env, variable.Name+"="+p.root+variable.Value)
 		}
 	}
-	daemon = p.w.start(command)
+	daemon = startProcess(p.w, command)
 	return daemon, daemon.stop
 }
 
@@ -167,12 +168,12 @@ func (p *pod) publish(value string) (commit string) {
 	w := p.w
 	text := configMap("from-overlay", "data: {a: "+value+"}")
 	w.write("addons/a.yaml", text)
-	w.project(p.root+"/addons", files{"a.yaml": text})
-	if len(p.Spec.Containers) == 1 {
+	projectVolume(w, p.root+"/addons", files{"a.yaml": text})
+	if len(p.object.Spec.Containers) == 1 {
 		return ""
 	}
-	w.git(w.dir, "add", ".")
-	w.git(w.dir, "commit", "-m", value)
+	runGit(w, w.dir, "add", ".")
+	runGit(w, w.dir, "commit", "-m", value)
 	return p.gitSync(w.dir)
 }
 
@@ -190,26 +191,26 @@ func (p *pod) gitSync(repository string) (commit string) {
 	flags := p.gitSyncFlags()
 	root := p.root + flags["--root"]
 	link := filepath.Join(root, flags["--link"])
-	must(p.w, os.MkdirAll(root, 0o750))
-	p.w.git(root, "init")
-	p.w.git(root, "fetch", repository, "HEAD", "--depth", "1")
-	commit = p.w.git(root, "rev-parse", "FETCH_HEAD")
-	p.w.git(root, "worktree", "add", "--force", "--detach", ".worktrees/"+commit, commit)
+	must(p.w.t, os.MkdirAll(root, 0o750))
+	runGit(p.w, root, "init")
+	runGit(p.w, root, "fetch", repository, "HEAD", "--depth", "1")
+	commit = runGit(p.w, root, "rev-parse", "FETCH_HEAD")
+	runGit(p.w, root, "worktree", "add", "--force", "--detach", ".worktrees/"+commit, commit)
 	old, err := os.Readlink(link)
-	swap(p.w, link, ".worktrees/"+commit)
+	swap(p.w.t, link, ".worktrees/"+commit)
 	if err == nil {
-		must(p.w, os.RemoveAll(filepath.Join(root, old)))
+		must(p.w.t, os.RemoveAll(filepath.Join(root, old)))
 	}
 	return commit
 }
 
 // deployWith installs an overlay with some components, and returns its Pod, which gets the given name.
-func (w *world) deployWith(name, overlay string, components ...string) *pod {
-	dir := w.TempDir()
+func deployWith(w *world, name, overlay string, components ...string) *pod {
+	dir := w.t.TempDir()
 	deploy, err := filepath.Abs(deployDir)
-	must(w, err)
-	must(w, os.Symlink(deploy, dir+"/deploy"))
+	must(w.t, err)
+	must(w.t, os.Symlink(deploy, dir+"/deploy"))
 	listed := "deploy/components/" + strings.Join(components, ", deploy/components/")
-	writeFile(w, dir+"/kustomization.yaml", "resources: [deploy/overlays/"+overlay+"]\ncomponents: ["+listed+"]")
-	return w.deployFrom(dir, name, "channeld")
+	writeFile(w.t, dir+"/kustomization.yaml", "resources: [deploy/overlays/"+overlay+"]\ncomponents: ["+listed+"]")
+	return deployFrom(w, dir, name, "channeld")
 }

@@ -32,14 +32,14 @@ type auditor struct {
 // audit must be called before the world starts a process, so that the check runs after all processes have ended.
 func audit(w *world) *auditor {
 	a := &auditor{began: time.Now(), user: w.name}
-	w.Cleanup(func() { a.check(w) })
+	w.t.Cleanup(func() { a.check(w) })
 	return a
 }
 
 // breaksPromise says that the test makes channeld break a rule on purpose. The other rules still apply.
 func (w *world) breaksPromise(rule promises.Rule, reason string) {
-	w.Helper()
-	w.Logf("the promise %q is not checked, because %s", rule, reason)
+	w.t.Helper()
+	w.t.Logf("the promise %q is not checked, because %s", rule, reason)
 	w.auditor.mu.Lock()
 	defer w.auditor.mu.Unlock()
 	w.auditor.waived = append(w.auditor.waived, rule)
@@ -77,13 +77,13 @@ func (a *auditor) check(w *world) {
 		named := worldName.FindAllString(r.User.Name+" "+r.URI+" "+r.Object.Name, -1)
 		return len(named) == 0 || slices.Contains(named, w.name) || slices.Contains(named, a.user)
 	})
-	must(w, err)
+	must(w.t, err)
 	writes := make([]promises.Write, len(logged))
 	for i, entry := range logged {
 		writes[i] = promises.FromAudit(entry, a.isChanneld)
 	}
 	violations := promises.Check(a.History(writes), a.waived...)
 	for _, violation := range violations[:min(len(violations), maxViolations)] {
-		w.Error(violation)
+		w.t.Error(violation)
 	}
 }

@@ -13,8 +13,8 @@ import (
 	"testing"
 )
 
-func (w *world) approve() {
-	w.Helper()
+func approveHold(w *world) {
+	w.t.Helper()
 	w.channeld(0, "prune", "approve", w.status().Hold)
 }
 
@@ -28,7 +28,7 @@ func TestSeveralCommitsThatShrinkTheChannelCountTogether(t *testing.T) {
 	w.write("a.yaml", documents[:21]...)
 	w.sync(3).has("21 of the 60 objects that it had within the last hour", "(brake mass)")
 	w.present(refs[21:30]...)
-	w.approve()
+	approveHold(w)
 	w.sync(0).has("9 deleted")
 	w.write("a.yaml", documents[:20]...)
 	w.sync(0).has("1 deleted")
@@ -51,7 +51,7 @@ func TestACriticalAddonIsHeldUnlessItIsReplaced(t *testing.T) {
 		"(brake critical)",
 	)
 	equal(t, "the brake in the status", w.status().Problems[0].Brake, "critical")
-	w.approve()
+	approveHold(w)
 	w.sync(0).has("2 deleted")
 }
 
@@ -83,7 +83,7 @@ func TestWhatStandsForSomethingElsewhereIsHeld(t *testing.T) {
 	w.remove("database.yaml")
 	w.sync(3).has("Widget $NS/database has the finalizer test.io/cleanup", "(brake external)", "(brake confirm)")
 	w.present(widgetRef("database"), "ConfigMap/asked")
-	w.approve()
+	approveHold(w)
 	w.try("sync", w.dir).has("deleted: Widget $NS/database")
 }
 
@@ -119,9 +119,9 @@ func TestForgettingTheNamespaceFlagChangesNothing(t *testing.T) {
 	w := newWorld(t)
 	w.write("a.yaml", configMap("$NS"))
 	w.sync(0)
-	command := w.command(binary, "sync", w.dir)
+	command := newCommand(w, binary, "sync", w.dir)
 	command.Args = slices.Delete(command.Args, 3, 5) // -n and its value
-	w.writesNothing(func() { w.execute(command).exits(0).has("1 unchanged") })
+	w.writesNothing(func() { runToEnd(w, command).exits(0).has("1 unchanged") })
 }
 
 func TestChannelsOfOneNameLeaveEachOtherAlone(t *testing.T) {
@@ -150,7 +150,7 @@ func TestAnEditInPlaceStartsTheDelayAgain(t *testing.T) {
 	// The copy takes longer than the delay, and brings only new files meanwhile.
 	for i := range 6 {
 		w.write(fmt.Sprintf("new%d.yaml", i), configMap(fmt.Sprint("new", i)))
-		w.awaitRenewals(1)
+		awaitRenewals(w, 1)
 	}
 	w.wantField("ConfigMap/last", ".metadata.uid", uid)
 	w.awaitGone("ConfigMap/last")
@@ -207,7 +207,7 @@ func TestARefilledSourceGetsTheWholeDelayThoughTheRecordCouldNotBeWritten(t *tes
 	w.awaitPresent("ConfigMap/b")
 	w.remove("a.yaml", "b.yaml")
 	d.awaitLog("the source is empty")
-	w.awaitRenewals(4)
+	awaitRenewals(w, 4)
 	var refused atomic.Bool
 	proxy.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		writesRecord := r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/configmaps/channeld-")
@@ -255,7 +255,7 @@ func TestNothingIsPrunedWhileACacheMayServeAStaleFile(t *testing.T) {
 func TestSourcesThatDifferOnlyInTheQueryAreNotTakenForOne(t *testing.T) {
 	w := newWorld(t)
 	w.write("addons.yaml", anchor)
-	base, _ := w.serve()
+	base, _ := serveSource(w)
 	w.channeld(0, "sync", base+"/addons.yaml?ref=prod")
 	w.channeld(1, "sync", base+"/addons.yaml?ref="+marked).has("another query", "--channel addons.yaml")
 	w.channeld(0, "sync", base+"/addons.yaml?ref="+marked, "--channel", "addons.yaml")

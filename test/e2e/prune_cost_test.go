@@ -19,8 +19,8 @@ import (
 
 // ownedBy returns metadata to append to an object's name. The metadata makes the object a dependent of other
 // objects.
-func (w *world) ownedBy(refs ...string) string {
-	w.Helper()
+func ownedBy(w *world, refs ...string) string {
+	w.t.Helper()
 	var owners []string
 	for _, ref := range refs {
 		owner := w.get(ref)
@@ -83,10 +83,10 @@ func TestAnOwnerIsHeldForWhatTheGarbageCollectorWouldTakeAlong(t *testing.T) {
 	w.write("keep.yaml", anchor, widgets, widget("a"), namespace("$NS-tenant"), claim("data, namespace: $NS-tenant"))
 	w.write("owners.yaml", clusterRole("$NS-tenant"), clusterRole("$NS-definition"), clusterRole("$NS-cheap"))
 	w.sync(0)
-	ownedDefinition := "name: widgets.$NS.test" + w.ownedBy("ClusterRole/$NS-definition")
+	ownedDefinition := "name: widgets.$NS.test" + ownedBy(w, "ClusterRole/$NS-definition")
 	w.apply("operator",
-		namespace("$NS-tenant"+w.ownedBy("ClusterRole/$NS-tenant")),
-		namespace("$NS-empty"+w.ownedBy("ClusterRole/$NS-cheap")),
+		namespace("$NS-tenant"+ownedBy(w, "ClusterRole/$NS-tenant")),
+		namespace("$NS-empty"+ownedBy(w, "ClusterRole/$NS-cheap")),
 		strings.Replace(widgets, "name: widgets.$NS.test", ownedDefinition, 1))
 	w.remove("owners.yaml")
 	w.sync(3).has(
@@ -135,7 +135,7 @@ func TestWhatChanneldOnlyAddedToIsReleased(t *testing.T) {
 	d.awaitLog("1 deleted, 3 released")
 	d.log().has(`"action":"released"`)
 	d.get("/metrics").has(`channeld_objects_total{action="released"} 3`)
-	w.events().has("Released: addon a: ")
+	eventsOf(w).has("Released: addon a: ")
 	w.wantField("ConfigMap/coredns", ".data", `{"Corefile":"ours","zones":"theirs"}`)
 	w.wantField("ConfigMap/coredns", ".metadata.labels", "")
 	w.wantField("Node/$NS", ".metadata.labels", `{"rack":"a"}`)
@@ -189,7 +189,7 @@ func TestAStandingHoldCostsFewRequestsHoweverManyKindsThereAre(t *testing.T) {
 	d.awaitLog("still holds Secret")
 
 	// The daemon checks the hold again with backoff, so it checks most often now.
-	reads, _ := w.requests(func() { w.awaitRenewals(4) })
+	reads, _ := w.requests(func() { awaitRenewals(w, 4) })
 	if len(reads) > 8 {
 		t.Errorf("an idle daemon made %d requests: %q", len(reads), reads)
 	}
@@ -221,7 +221,7 @@ func TestTheGuardsRequestsDoNotGrowWithOthersObjects(t *testing.T) {
 	}
 	parallel.Each(indexes, 8, func(i int) {
 		w.apply("somebody", configMap(fmt.Sprint("owner", i)))
-		w.apply("somebody", claim(fmt.Sprint("data", i)+w.ownedBy(fmt.Sprint("ConfigMap/owner", i))))
+		w.apply("somebody", claim(fmt.Sprint("data", i)+ownedBy(w, fmt.Sprint("ConfigMap/owner", i))))
 	})
 	w.remove("role.yaml")
 	reads, writes := w.requests(func() { w.sync(0).has("1 deleted") })

@@ -106,8 +106,8 @@ func TestAConfigMapGoesOnceNoPodUsesIt(t *testing.T) {
 
 const finalizer = ", finalizers: [test.io/cleanup]"
 
-func (w *world) finalize(ref string) {
-	w.Helper()
+func removeFinalizers(w *world, ref string) {
+	w.t.Helper()
 	w.patch("operator", ref, `{"metadata":{"finalizers":null}}`)
 }
 
@@ -125,7 +125,7 @@ func TestAResourceGoesWhileItsOperatorStillRuns(t *testing.T) {
 	w.awaitStatus("held: Deployment $NS/operator may be needed to finish deleting Widget $NS/a")
 	w.deleted(widgetRef("a"))
 	w.present("Deployment/operator", "ServiceAccount/operator", widgetsRef)
-	w.finalize(widgetRef("a"))
+	removeFinalizers(w, widgetRef("a"))
 	w.awaitGone("Deployment/operator", "ServiceAccount/operator", widgetsRef)
 }
 

@@ -44,7 +44,7 @@ func TestACopyWithAllOurMarksStays(t *testing.T) {
 	web := service("web, labels: {app: $NS}", "selector: {app: web}, ports: [{port: 80}]")
 	w.write("a.yaml", anchor, web, configMap("original, labels: {app: $NS}"))
 	w.sync(0)
-	w.copyOf("ConfigMap/original", "copy")
+	copyObject(w, "ConfigMap/original", "copy")
 	w.awaitField("Endpoints/web", `.metadata.labels.channeld\.io/addon`, "a")
 	endpoints := w.uid("Endpoints/web")
 	w.write("a.yaml", anchor, web)
@@ -83,7 +83,7 @@ func TestTheOldObjectStaysUntilItsReplacementExists(t *testing.T) {
 	w.runBriskly()
 	w.awaitStatus("waits for addon slow: Widget", "held: Service $NS/old")
 	w.present("Service/old")
-	w.makeReady("slow")
+	makeReady(w, "slow")
 	w.awaitGone("Service/old")
 	w.present("Service/new")
 }
@@ -98,7 +98,7 @@ func TestTheLastOfAKindANamespaceOrAnAddonIsPruned(t *testing.T) {
 	w.remove("whole.yaml")
 	w.sync(0).has("4 deleted")
 	w.deleted("Secret/last", "ConfigMap/$NS-other/far", "ServiceAccount/whole", "RoleBinding/whole")
-	w.events().has("Pruned: addon whole: RoleBinding $NS/whole; ServiceAccount $NS/whole", "Pruned: addon a: ")
+	eventsOf(w).has("Pruned: addon whole: RoleBinding $NS/whole; ServiceAccount $NS/whole", "Pruned: addon a: ")
 	beforeHistory, _, _ := strings.Cut(w.field(recordRef, ".data.state"), `"history"`)
 	output{w: w, text: beforeHistory}.lacks("Secret", "whole", "-other")
 }

@@ -95,7 +95,7 @@ func TestABrokenFileNamesItsLineAndPrunesNothing(t *testing.T) {
 
 func TestOneWholeRevisionIsReadWhileTheLinkIsSwapped(t *testing.T) {
 	w := newWorld(t)
-	git := w.publisher()
+	git := newPublisher(w)
 	revision := func(n int) files {
 		tree := files{}
 		for i := range 20 {
@@ -132,7 +132,7 @@ func TestOneWholeRevisionIsReadWhileTheLinkIsSwapped(t *testing.T) {
 	if whole == 0 {
 		t.Fatal("no read has succeeded")
 	}
-	w.awaitRevision(fmt.Sprintf("%040x", git.count))
+	awaitRevision(w, fmt.Sprintf("%040x", git.count))
 	w.wantField("ConfigMap/c7", ".data.revision", fmt.Sprint("r", last))
 	d.log().lacks(`"deleted"`, `"held"`, `"pending"`)
 }
@@ -264,7 +264,7 @@ func TestASourceThatIsFilledAgainGetsTheWholeDelay(t *testing.T) {
 	w.awaitPresent("ConfigMap/a", "ConfigMap/b")
 	w.remove("a.yaml", "b.yaml")
 	w.awaitStatus("the source is empty")
-	w.awaitRenewals(5) // which outlast the delay
+	awaitRenewals(w, 5) // which outlast the delay
 	w.write("a.yaml", configMap("a"))
 	w.eventually("the first file is read", func() bool { return d.count(`"pending"`)+d.count(`"deleted"`) > 0 })
 	w.write("b.yaml", configMap("b", "data: {is: back}"))

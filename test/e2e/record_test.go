@@ -85,7 +85,7 @@ func TestWhatFormat1StoredIsOpenedWhole(t *testing.T) {
 	w := newWorldAlone(t, testcluster.Options{})
 	const fixture = "../../testdata/format1"
 	must(t, os.CopyFS(w.dir, os.DirFS(fixture+"/source")))
-	w.restore(fixture + "/stored.yaml")
+	restoreObjects(w, fixture+"/stored.yaml")
 	channeld := func(code int, args ...string) output {
 		t.Helper()
 		return w.channeld(code, append(args, "--state-namespace", "fixture", "-n", "fixture", "--channel", "fixture")...)
@@ -104,14 +104,14 @@ func TestWhatFormat1StoredIsOpenedWhole(t *testing.T) {
 	channeld(0, "uninstall", "--selector", "tier=web").has("4 deleted")
 }
 
-// restore creates saved objects, and then puts back their managedFields, which a create overwrites.
-func (w *world) restore(file string) {
-	w.Helper()
+// restoreObjects creates saved objects, and then puts back their managedFields, which a create overwrites.
+func restoreObjects(w *world, file string) {
+	w.t.Helper()
 	w.kubectl("", "create", "-f", file)
 	text, err := os.ReadFile(file)
-	must(w, err)
+	must(w.t, err)
 	var saved unstructured.UnstructuredList
-	must(w, yaml.Unmarshal(text, &saved))
+	must(w.t, yaml.Unmarshal(text, &saved))
 	for _, object := range saved.Items {
 		patch := cluster.MetadataPatch{ManagedFields: object.GetManagedFields()}
 		w.patch("restore", object.GetKind()+"/"+object.GetNamespace()+"/"+object.GetName(), string(patch.JSON()))

@@ -23,38 +23,38 @@ type published struct {
 	publish func() string
 }
 
-func (w *world) secretFile(text string) string {
-	file := filepath.Join(w.TempDir(), "secret")
-	writeFile(w, file, text+"\n")
+func secretFile(w *world, text string) string {
+	file := filepath.Join(w.t.TempDir(), "secret")
+	writeFile(w.t, file, text+"\n")
 	return file
 }
 
-func (w *world) overGitHTTP() published {
-	repository := testremote.NewRepository(w, w.dir)
-	front := testremote.Serve(w, testremote.Guarded(repository.Handler()))
+func overGitHTTP(w *world) published {
+	repository := testremote.NewRepository(w.t, w.dir)
+	front := testremote.Serve(w.t, testremote.Guarded(repository.Handler()))
 	return published{
 		front,
 		"http://" + front.Host + "/fleet.git//clusters/prod?ref=main",
-		[]string{"--token-file", w.secretFile(testremote.Password)},
+		[]string{"--token-file", secretFile(w, testremote.Password)},
 		repository.Commit,
 	}
 }
 
 var schemes = map[string]func(*world) published{
-	"git over HTTP": (*world).overGitHTTP,
+	"git over HTTP": overGitHTTP,
 	"git over SSH": func(w *world) published {
-		repository, server := testremote.NewRepository(w, w.dir), testremote.NewSSHServer(w)
+		repository, server := testremote.NewRepository(w.t, w.dir), testremote.NewSSHServer(w.t)
 		args := []string{"--ssh-key-file", server.KeyFile, "--known-hosts-file", server.KnownHostsFile}
 		return published{server.Front, server.URL + repository.Path + "//clusters/prod", args, repository.Commit}
 	},
 	"OCI": func(w *world) published {
-		registry := testremote.NewRegistry(w)
+		registry := testremote.NewRegistry(w.t)
 		w.env = append(w.env, "DOCKER_CONFIG="+filepath.Dir(registry.Login))
 		push := func() string { return registry.Push("fleet:main", w.dir, "base", "clusters") }
 		return published{registry.Front, "oci://" + registry.Host + "/fleet:main//clusters/prod", nil, push}
 	},
 	"S3": func(w *world) published {
-		bucket := testremote.NewBucket(w)
+		bucket := testremote.NewBucket(w.t)
 		w.env = append(w.env, bucket.Env()...)
 		// A source in a bucket cannot refer to files outside its prefix, so the prefix includes the overlay's base.
 		return published{bucket.Front, "s3://state/fleet/", nil, func() string {
@@ -65,8 +65,8 @@ var schemes = map[string]func(*world) published{
 	},
 }
 
-// fleet writes an overlay whose base lies outside its folder.
-func (w *world) fleet(documents ...string) {
+// writeFleet writes an overlay whose base lies outside its folder.
+func writeFleet(w *world, documents ...string) {
 	w.write("base/kustomization.yaml", "resources: [all.yaml]")
 	w.write("base/all.yaml", append(documents, anchor)...)
 	w.write("clusters/prod/kustomization.yaml", "resources: [../../base]")
@@ -79,13 +79,13 @@ func TestARemoteSourceIsFollowedAndItsOutageDeletesNothing(t *testing.T) {
 			w := newWorld(t)
 			w.env = []string{"PATH=/nowhere"} // there is no git
 			p := start(w)
-			w.fleet(configMap("a", "data: {a: one}"), configMap("old"))
+			writeFleet(w, configMap("a", "data: {a: one}"), configMap("old"))
 			revision := p.publish()
 			w.channeld(0, append([]string{"sync", p.source}, p.args...)...).has("created: ConfigMap $NS/a")
 			w.writesNothing(func() { w.channeld(0, append([]string{"sync", p.source}, p.args...)...) })
 			d := w.runOn(p.source, append(p.args, "--interval", "200ms", "--prune-delay", "200ms")...)
 			d.awaitLog(passFinished)
-			w.awaitRevision(revision)
+			awaitRevision(w, revision)
 
 			w.breaksPromise(promises.DaemonRepeatsNoWrite, outageRepeatsEvents)
 			p.Set(testremote.Down)
@@ -95,8 +95,8 @@ func TestARemoteSourceIsFollowedAndItsOutageDeletesNothing(t *testing.T) {
 			w.present("ConfigMap/old")
 
 			p.Set(testremote.Up)
-			w.fleet(configMap("a", "data: {a: two}"))
-			w.awaitRevision(p.publish())
+			writeFleet(w, configMap("a", "data: {a: two}"))
+			awaitRevision(w, p.publish())
 			w.awaitField("ConfigMap/a", ".data.a", "two")
 			w.awaitGone("ConfigMap/old")
 			d.stop()
@@ -107,10 +107,10 @@ func TestARemoteSourceIsFollowedAndItsOutageDeletesNothing(t *testing.T) {
 
 func TestARemoteCommitCountsOnceALaterOneThatContainsItIsReady(t *testing.T) {
 	w := newWorld(t)
-	p := w.overGitHTTP()
-	w.fleet()
+	p := overGitHTTP(w)
+	writeFleet(w)
 	earlier := p.publish()
-	w.fleet(configMap("a"))
+	writeFleet(w, configMap("a"))
 	p.publish()
 	w.channeld(0, append([]string{"sync", p.source}, p.args...)...)
 	w.channeld(0, "status", "--wait", "--revision", earlier)
@@ -119,21 +119,21 @@ func TestARemoteCommitCountsOnceALaterOneThatContainsItIsReady(t *testing.T) {
 
 	other := strings.Replace(p.source, "ref=main", "ref="+earlier, 1)
 	w.channeld(1, append([]string{"sync", other}, p.args...)...).has("pass --channel")
-	w.channeld(1, "sync", p.source, "--token-file", w.secretFile(marked+"-wrong")).has("401", "--token-file")
+	w.channeld(1, "sync", p.source, "--token-file", secretFile(w, marked+"-wrong")).has("401", "--token-file")
 	w.present("ConfigMap/a")
 }
 
 func (p *process) hook(secret string) output {
-	p.w.Helper()
+	p.w.t.Helper()
 	return p.requestAt(1, http.MethodPost, "/hook", http.Header{"Authorization": {"Bearer " + secret}})
 }
 
 func TestARemotePushIsAppliedOnItsWebhookThroughTheLeaderOrAStandby(t *testing.T) {
 	w := newWorld(t)
-	p := w.overGitHTTP()
-	w.fleet()
+	p := overGitHTTP(w)
+	writeFleet(w)
 	p.publish()
-	hook := []string{"--interval", "1h", "--hook-listen", "127.0.0.1:0", "--hook-secret-file", w.secretFile("open")}
+	hook := []string{"--interval", "1h", "--hook-listen", "127.0.0.1:0", "--hook-secret-file", secretFile(w, "open")}
 	args := append(hook, p.args...)
 	leader := w.runOn(p.source, args...)
 	leader.awaitLog(passFinished)
@@ -142,7 +142,7 @@ func TestARemotePushIsAppliedOnItsWebhookThroughTheLeaderOrAStandby(t *testing.T
 	leader.request(http.MethodPost, "/hook").exits(http.StatusNotFound)
 
 	for i, d := range []*process{leader, standby, standby} {
-		w.fleet(configMap("a", fmt.Sprintf("data: {a: v%d}", i)))
+		writeFleet(w, configMap("a", fmt.Sprintf("data: {a: v%d}", i)))
 		p.publish()
 		d.hook("open").exits(http.StatusAccepted)
 		w.awaitField("ConfigMap/a", ".data.a", fmt.Sprint("v", i))
@@ -160,23 +160,23 @@ type vendor struct {
 	dir, url string
 }
 
-func (w *world) vendor() vendor {
-	dir := w.TempDir()
-	repository := testremote.NewRepository(w, dir)
-	front := testremote.Serve(w, repository.Handler())
+func newVendor(w *world) vendor {
+	dir := w.t.TempDir()
+	repository := testremote.NewRepository(w.t, dir)
+	front := testremote.Serve(w.t, repository.Handler())
 	return vendor{front, repository, w, dir, "http://" + front.Host + "/fleet.git"}
 }
 
 func (v vendor) release(documents ...string) {
-	writeFile(v.w, v.dir+"/config/default/kustomization.yaml", "resources: [../base]")
-	writeFile(v.w, v.dir+"/config/base/kustomization.yaml", "resources: [all.yaml]")
-	writeFile(v.w, v.dir+"/config/base/all.yaml", strings.Join(documents, "\n---\n"))
+	writeFile(v.w.t, v.dir+"/config/default/kustomization.yaml", "resources: [../base]")
+	writeFile(v.w.t, v.dir+"/config/base/kustomization.yaml", "resources: [all.yaml]")
+	writeFile(v.w.t, v.dir+"/config/base/all.yaml", strings.Join(documents, "\n---\n"))
 	v.Commit()
 }
 
 func TestARemoteBaseThatIsDownOrHangsBreaksOnlyItsAddon(t *testing.T) {
 	w := newWorld(t)
-	v := w.vendor()
+	v := newVendor(w)
 	v.release(configMap("theirs", "data: {a: one}"), configMap("dropped"))
 	w.write("vendored/kustomization.yaml", "resources: ['"+v.url+"//config/default?ref=main']")
 	w.write("own.yaml", configMap("own"), configMap("old"))
@@ -216,7 +216,7 @@ func TestARemoteBaseThatIsDownOrHangsBreaksOnlyItsAddon(t *testing.T) {
 
 func TestARemoteManifestOrChartIsNamedInAnEntry(t *testing.T) {
 	w := newWorld(t)
-	v, charts := w.vendor(), testremote.NewChartRepository(t)
+	v, charts := newVendor(w), testremote.NewChartRepository(t)
 	registry, bucket := testremote.NewRegistry(t), testremote.NewBucket(t)
 	w.env = append(bucket.Env(), "HELM_REGISTRY_CONFIG="+registry.Login)
 	v.release(configMap("from-git"))
@@ -257,7 +257,7 @@ func TestARemoteBaseAndChartsGiveTheObjectsOfKustomize(t *testing.T) {
 	w := newWorld(t)
 	kustomize, err := testcluster.Kustomize.Path(t.Context())
 	must(t, err)
-	v, charts := w.vendor(), testremote.NewChartRepository(t)
+	v, charts := newVendor(w), testremote.NewChartRepository(t)
 	v.release(configMap("theirs"), deployment("web", "", ""))
 	v.Git("tag", "v1")
 	w.chart(".greeter/greeter", "", greeter, namedJob(asHook("test", "test", 0, ""), ""))
@@ -284,5 +284,5 @@ helmCharts: [{name: greeter, repo: 'WEB', version: 1.0.0, releaseName: hello, na
 
 	build := exec.Command(kustomize, "build", "--enable-helm", "--helm-command", helm, w.dir)
 	build.Env = append(os.Environ(), "HOME="+t.TempDir())
-	w.sameObjects(ours.stdout, w.execute(build).exits(0).stdout)
+	sameObjects(w, ours.stdout, runToEnd(w, build).exits(0).stdout)
 }

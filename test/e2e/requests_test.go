@@ -7,8 +7,8 @@ import (
 	"testing"
 )
 
-// mixed writes addons of ten objects in three kinds. The first object of the first addon holds value.
-func (w *world) mixed(addons int, value string) {
+// writeMixedAddons writes addons of ten objects in three kinds. The first object of the first addon holds value.
+func writeMixedAddons(w *world, addons int, value string) {
 	for a := range addons {
 		documents, _ := configMaps(fmt.Sprintf("a%d-", a), 4)
 		for i := range 3 {
@@ -21,11 +21,11 @@ func (w *world) mixed(addons int, value string) {
 	}
 }
 
-func (w *world) costs(what string, reads, writes int, action func()) {
-	w.Helper()
+func wantRequests(w *world, what string, reads, writes int, action func()) {
+	w.t.Helper()
 	gotReads, gotWrites := w.requests(action)
 	if len(gotReads) != reads || len(gotWrites) != writes {
-		w.Errorf("%s takes %d reads and %d writes, want %d and %d:\n%s", what, len(gotReads), len(gotWrites), reads, writes,
+		w.t.Errorf("%s takes %d reads and %d writes, want %d and %d:\n%s", what, len(gotReads), len(gotWrites), reads, writes,
 			strings.Join(slices.Concat(gotReads, gotWrites[:min(10, len(gotWrites))]), "\n"))
 	}
 }
@@ -36,21 +36,21 @@ func TestRequestsFollowKindsAndChangesAndNotObjects(t *testing.T) {
 		t.Run(fmt.Sprint(addons, " addons"), func(t *testing.T) {
 			w := newWorld(t)
 			sync := func() { w.sync(0) }
-			w.mixed(addons, "one")
-			w.costs("a first install", discovery+record+2*kinds, 10*addons+2*record, sync)
-			w.costs("an unchanged source", discovery+record+kinds, 0, sync)
-			w.mixed(addons, "two")
-			w.costs("one change", discovery+record+kinds, 1+record, sync)
-			w.costs("status", 2*record, 0, func() { w.status() })
+			writeMixedAddons(w, addons, "one")
+			wantRequests(w, "a first install", discovery+record+2*kinds, 10*addons+2*record, sync)
+			wantRequests(w, "an unchanged source", discovery+record+kinds, 0, sync)
+			writeMixedAddons(w, addons, "two")
+			wantRequests(w, "one change", discovery+record+kinds, 1+record, sync)
+			wantRequests(w, "status", 2*record, 0, func() { w.status() })
 			w.remove("addon1.yaml")
 			const pods, claims, secrets, event = 1, 1, 1, 1
-			w.costs("pruning an addon", discovery+record+kinds+pods+claims+secrets, 10+record+event, sync)
+			wantRequests(w, "pruning an addon", discovery+record+kinds+pods+claims+secrets, 10+record+event, sync)
 
-			w.mixed(addons, "two")
+			writeMixedAddons(w, addons, "two")
 			d := w.run("--interval", "50ms")
 			d.awaitLog(passFinished)
-			w.costs("one change under the daemon", 0, 1+record, func() {
-				d.after(func() { w.mixed(1, "three") }, "1 updated")
+			wantRequests(w, "one change under the daemon", 0, 1+record, func() {
+				d.after(func() { writeMixedAddons(w, 1, "three") }, "1 updated")
 			})
 		})
 	}
@@ -68,5 +68,5 @@ func TestPruneEntriesOfOneKindShareAList(t *testing.T) {
 	w.write("channel.yaml", channelFile(entries...))
 	w.sync(0)
 	const discovery, record, own, selected = 2, 1, 1, 2
-	w.costs("sixty entries", discovery+record+own+selected, 0, func() { w.sync(0) })
+	wantRequests(w, "sixty entries", discovery+record+own+selected, 0, func() { w.sync(0) })
 }

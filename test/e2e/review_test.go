@@ -11,10 +11,10 @@ import (
 	"channeld.io/channeld/internal/testing/testremote"
 )
 
-func (w *world) report(code int, args ...string) (report review.Report) {
-	w.Helper()
+func diffReport(w *world, code int, args ...string) (report review.Report) {
+	w.t.Helper()
 	printed := w.channeld(code, append([]string{"diff", w.dir, "-o", "json"}, args...)...).stdout
-	must(w, json.Unmarshal([]byte(printed), &report))
+	must(w.t, json.Unmarshal([]byte(printed), &report))
 	return report
 }
 
@@ -30,7 +30,7 @@ func actions(report review.Report) string {
 }
 
 // asReviewer returns the world for an account with the role of deploy/review, and no key.
-func (w *world) asReviewer() *world {
+func asReviewer(w *world) *world {
 	w.kubectl("", "apply", "-k", deployDir+"/review").exits(0)
 	w.apply("test", object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "$NS-review",
 		"roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: channeld-review}",
@@ -38,7 +38,7 @@ func (w *world) asReviewer() *world {
 	reviewer := *w
 	var err error
 	_, reviewer.kubeconfig, err = w.cluster.AddUser(w.name + "-ci")
-	must(w, err)
+	must(w.t, err)
 	reviewer.env = []string{"PATH=/nowhere"}
 	w.eventually("the role is gathered", func() bool { return reviewer.try("status").code == 0 })
 	return &reviewer
@@ -46,20 +46,20 @@ func (w *world) asReviewer() *world {
 
 func TestAReviewerNeedsNoKeyAndNoRightToSecrets(t *testing.T) {
 	w := newWorld(t)
-	recipient := w.withKey()
-	w.encrypt(recipient, "secret.yaml", secret("partly", "stringData: {a: "+marked+"}"), onlyData...)
-	w.encrypt(recipient, "whole.yaml", secret("wholly", "stringData: {a: "+marked+"}"))
+	recipient := withKey(w)
+	encrypt(w, recipient, "secret.yaml", secret("partly", "stringData: {a: "+marked+"}"), onlyData...)
+	encrypt(w, recipient, "whole.yaml", secret("wholly", "stringData: {a: "+marked+"}"))
 	w.write("built/kustomization.yaml", `{resources: [web.yaml],
   secretGenerator: [{name: generated, envs: [secret.env]}]}`)
-	w.encrypt(recipient, "built/secret.env", "A="+marked+"\n")
+	encrypt(w, recipient, "built/secret.env", "A="+marked+"\n")
 	w.write("built/web.yaml", deployment("web", "replicas: 1,", "volumes: [{name: a, secret: {secretName: generated}}],"))
-	w.chart("app", "", drawnPassword, namedJob(asHook("hook", "pre-install,pre-upgrade", 0, ""), "completions: 0,"))
+	w.chart("app", "", generatedPassword, namedJob(asHook("hook", "pre-install,pre-upgrade", 0, ""), "completions: 0,"))
 	w.apply("test", secret("variables", "stringData: {PASSWORD: "+marked+"}"))
 	w.write("plain.yaml", configMap("uses", "data: {secret: '${PASSWORD}', open: one}"), configMap("old"))
 	variables := "--vars-from=secret/$NS/variables"
 	w.sync(0, variables)
 
-	reviewer := w.asReviewer()
+	reviewer := asReviewer(w)
 	reviewer.channeld(2, "diff", w.dir, variables, "--read-only")
 	args := []string{variables, "--read-only", "--skip-secrets"}
 	reviewer.channeld(0, append([]string{"diff", w.dir}, args...)...).has(
@@ -72,11 +72,12 @@ func TestAReviewerNeedsNoKeyAndNoRightToSecrets(t *testing.T) {
 
 	w.write("plain.yaml", configMap("uses", "data: {secret: '${PASSWORD}', open: two}"))
 	w.write("built/web.yaml", deployment("web", "replicas: 2,", "volumes: [{name: a, secret: {secretName: generated}}],"))
-	report := reviewer.report(1, args...)
+	report := diffReport(reviewer, 1, args...)
 	equal(t, "the changes", actions(report), "updated web, updated uses, deleted old")
 	output{w: w, text: report.Changes[1].Diff}.has("+  open: two").lacks("-  secret", "+  secret")
-	equal(t, "the changes of one addon", actions(reviewer.report(1, append(args, "--addon", "built")...)), "updated web")
-	equal(t, "those of another", actions(reviewer.report(0, append(args, "--addon", "app")...)), "")
+	ofOneAddon := diffReport(reviewer, 1, append(args, "--addon", "built")...)
+	equal(t, "the changes of one addon", actions(ofOneAddon), "updated web")
+	equal(t, "those of another", actions(diffReport(reviewer, 0, append(args, "--addon", "app")...)), "")
 	reviewer.channeld(2, append([]string{"diff", w.dir, "--addon", "biult"}, args...)...).has("built")
 	reviewer.channeld(1, append([]string{"diff", w.dir, "-o", "markdown"}, args...)...).has(
 		"this would delete objects",
@@ -92,7 +93,7 @@ func TestADiffWithoutSecretsSaysWhatItCanOfThem(t *testing.T) {
 	w.sync(0)
 	repository := testremote.NewRepository(t, w.dir)
 	repository.Git("update-ref", "refs/remotes/origin/main", repository.Commit())
-	reviewer := w.asReviewer()
+	reviewer := asReviewer(w)
 	diff := []string{"diff", w.dir, "--read-only", "--skip-secrets", "-o", "markdown"}
 
 	w.write("key.yaml", secret("key", "stringData: {a: "+marked+"}"))
@@ -158,7 +159,7 @@ func TestTwoSourcesAreComparedWithNoCluster(t *testing.T) {
 	release := func(version string, documents ...string) {
 		dir := t.TempDir()
 		writeFile(t, dir+"/Chart.yaml", "{apiVersion: v2, name: app, version: "+version+"}")
-		writeFile(t, dir+"/templates/all.yaml", strings.Join(append(documents, drawnPassword), "\n---\n"))
+		writeFile(t, dir+"/templates/all.yaml", strings.Join(append(documents, generatedPassword), "\n---\n"))
 		charts.Publish(dir)
 		w.write("channel.yaml", channelFile("name: app, helm: {repo: '"+charts.URL+"', chart: app, version: "+version+"}"))
 	}
@@ -169,14 +170,15 @@ func TestTwoSourcesAreComparedWithNoCluster(t *testing.T) {
 		configMap("stays, annotations: {helm.sh/resource-policy: keep}"))
 	repository.Commit()
 	base := "--base=file://" + repository.Path
-	equal(t, "the changes", actions(w.report(0, base)), "")
+	equal(t, "the changes", actions(diffReport(w, 0, base)), "")
 
 	release("1.1.0", configMap("a", "data: {a: two}"), secret("new", "stringData: {a: "+marked+"}"))
-	equal(t, "the changes", actions(w.report(1, base)), "created new, updated a, deleted dropped, held data, kept stays")
+	changes := actions(diffReport(w, 1, base))
+	equal(t, "the changes", changes, "created new, updated a, deleted dropped, held data, kept stays")
 	w.channeld(1, "diff", w.dir, base).has("--- base ConfigMap $NS/a", "-  a: one")
 
 	w.write("channel.yaml", channelFile("name: app, manifest: none.yaml"))
-	equal(t, "the changes", actions(w.report(2, base)), "failed ")
+	equal(t, "the changes", actions(diffReport(w, 2, base)), "failed ")
 	w.channeld(2, "diff", w.dir, "--base", w.dir+"/none", "-o", "markdown").has("this would fail", "does not exist")
 }
 

@@ -27,44 +27,44 @@ type publisher struct {
 	count   int
 }
 
-func (w *world) publisher() *publisher {
-	return &publisher{w: w, link: filepath.Join(w.TempDir(), w.name)}
+func newPublisher(w *world) *publisher {
+	return &publisher{w: w, link: filepath.Join(w.t.TempDir(), w.name)}
 }
 
 func (p *publisher) publish(revision files) {
-	p.w.Helper()
+	p.w.t.Helper()
 	p.count++
 	root, old := filepath.Dir(p.link), p.current
 	p.current = filepath.Join(".worktrees", fmt.Sprintf("%040x", p.count))
-	must(p.w, os.MkdirAll(filepath.Join(root, p.current), 0o750))
+	must(p.w.t, os.MkdirAll(filepath.Join(root, p.current), 0o750))
 	for name, text := range revision {
-		writeFile(p.w, filepath.Join(root, p.current, name), p.w.expand(text))
+		writeFile(p.w.t, filepath.Join(root, p.current, name), p.w.expand(text))
 	}
-	p.w.auditor.Edit(func() { swap(p.w, p.link, p.current) })
+	p.w.auditor.Edit(func() { swap(p.w.t, p.link, p.current) })
 	if old != "" {
-		must(p.w, os.RemoveAll(filepath.Join(root, old)))
+		must(p.w.t, os.RemoveAll(filepath.Join(root, old)))
 	}
 }
 
-// project updates dir as kubelet does a ConfigMap volume.
-func (w *world) project(dir string, revision files) {
-	w.Helper()
-	must(w, os.MkdirAll(dir, 0o750))
+// projectVolume updates dir as kubelet does a ConfigMap volume.
+func projectVolume(w *world, dir string, revision files) {
+	w.t.Helper()
+	must(w.t, os.MkdirAll(dir, 0o750))
 	old, _ := os.Readlink(filepath.Join(dir, "..data")) // none the first time
 	fresh, err := os.MkdirTemp(dir, "..2030_")
-	must(w, err)
+	must(w.t, err)
 	for name, text := range revision {
-		writeFile(w, filepath.Join(fresh, name), w.expand(text))
+		writeFile(w.t, filepath.Join(fresh, name), w.expand(text))
 	}
-	swap(w, filepath.Join(dir, "..data"), filepath.Base(fresh))
+	swap(w.t, filepath.Join(dir, "..data"), filepath.Base(fresh))
 	entries, err := os.ReadDir(dir)
-	must(w, err)
+	must(w.t, err)
 	for _, entry := range entries {
 		if entry.Name() == old || entry.Name()[0] != '.' {
-			must(w, os.RemoveAll(filepath.Join(dir, entry.Name())))
+			must(w.t, os.RemoveAll(filepath.Join(dir, entry.Name())))
 		}
 	}
 	for name := range revision {
-		must(w, os.Symlink("..data/"+name, filepath.Join(dir, name)))
+		must(w.t, os.Symlink("..data/"+name, filepath.Join(dir, name)))
 	}
 }

@@ -21,8 +21,8 @@ import (
 )
 
 // withPods plays the kubelet for the world's Pods. A Pod's image decides whether the Pod works.
-func (w *world) withPods() *world {
-	go w.cluster.RunPods(w.Context(), w.name)
+func withPods(w *world) *world {
+	go w.cluster.RunPods(w.t.Context(), w.name)
 	return w
 }
 
@@ -40,32 +40,32 @@ const (
 	annotatedAs = ", annotations: {channeld.io/rollback-after: 2s}"
 )
 
-func (w *world) rollbackOf(addon string) *record.Rollback {
-	w.Helper()
-	state, err := (&record.Store{Connection: w.admin, Namespace: w.name + "-state", Channel: w.name}).Load(w.Context())
-	must(w, err)
+func rollbackOf(w *world, addon string) *record.Rollback {
+	w.t.Helper()
+	state, err := (&record.Store{Connection: w.admin, Namespace: w.name + "-state", Channel: w.name}).Load(w.t.Context())
+	must(w.t, err)
 	return cmp.Or(cmp.Or(state, &record.State{}).Addons[addon], &record.Addon{}).Rollback
 }
 
 // awaitGood waits until an addon has count good contents, and no content on trial.
-func (w *world) awaitGood(addon string, count int) {
-	w.Helper()
+func awaitGood(w *world, addon string, count int) {
+	w.t.Helper()
 	w.eventually("addon "+addon+" is good", func() bool {
-		r := w.rollbackOf(addon)
+		r := rollbackOf(w, addon)
 		return r != nil && r.Trial == nil && len(r.Good) == count
 	})
 }
 
 // syncUntilGood runs sync until the addon app and the other named addons are good. The world must have no daemon.
-func (w *world) syncUntilGood(others ...string) {
-	w.Helper()
+func syncUntilGood(w *world, others ...string) {
+	w.t.Helper()
 	w.eventually("the addons are good", func() bool {
 		w.sync(0, quickTrial)
-		return !slices.ContainsFunc(append(others, "app"), func(addon string) bool { return w.rollbackOf(addon).OnTrial() })
+		return !slices.ContainsFunc(append(others, "app"), func(addon string) bool { return rollbackOf(w, addon).OnTrial() })
 	})
 }
 
-func (w *world) keptSecrets() (names []string) {
+func keptSecrets(w *world) (names []string) {
 	for _, secret := range w.list("Secret", w.name+"-state", "channeld.io/kept") {
 		names = append(names, "Secret/$NS-state/"+secret.GetName())
 	}
@@ -73,7 +73,7 @@ func (w *world) keptSecrets() (names []string) {
 }
 
 func TestABadCommitIsRolledBackWithNoSourceAfterAKillAndStaysSoUntilItsFix(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	repository := testremote.NewRepository(t, w.dir)
 	server := testremote.Serve(t, repository.Handler())
 	publish := func(config string, more ...string) string {
@@ -88,7 +88,7 @@ func TestABadCommitIsRolledBackWithNoSourceAfterAKillAndStaysSoUntilItsFix(t *te
 	w.write("other.yaml", configMap("other"))
 	good := publish("zone: one", configMap("old"))
 	d := start()
-	w.awaitGood("dns", 1)
+	awaitGood(w, "dns", 1)
 
 	bad := publish(testcluster.BrokenKey+": 'yes'", configMap("added"))
 	w.awaitPresent("ConfigMap/added")
@@ -104,7 +104,7 @@ func TestABadCommitIsRolledBackWithNoSourceAfterAKillAndStaysSoUntilItsFix(t *te
 	w.awaitField("Deployment/dns", ".status.availableReplicas", "1")
 	w.awaitGone("ConfigMap/added")
 	w.present("ConfigMap/old", "ConfigMap/other")
-	w.events().has("RolledBack")
+	eventsOf(w).has("RolledBack")
 
 	// The addon stays rolled back when the source is back, across a restart, and when drift is repaired.
 	d.stop()
@@ -118,11 +118,11 @@ func TestABadCommitIsRolledBackWithNoSourceAfterAKillAndStaysSoUntilItsFix(t *te
 	d.log().lacks(`"action":"updated"`, `"action":"created"`)
 
 	fix := publish("zone: two")
-	w.awaitRevision(fix, "--good")
-	equal(t, "whether it is on trial", w.rollbackOf("dns").OnTrial(), false)
+	awaitRevision(w, fix, "--good")
+	equal(t, "whether it is on trial", rollbackOf(w, "dns").OnTrial(), false)
 	w.awaitGone("ConfigMap/old")
-	w.awaitGood("dns", 2)
-	w.eventually("only the good contents are kept", func() bool { return len(w.keptSecrets()) == 2 })
+	awaitGood(w, "dns", 2)
+	w.eventually("only the good contents are kept", func() bool { return len(keptSecrets(w)) == 2 })
 
 	var history []record.Revision
 	must(t, json.Unmarshal([]byte(w.channeld(0, "history", "dns", "-o", "json").stdout), &history))
@@ -135,11 +135,11 @@ func TestABadCommitIsRolledBackWithNoSourceAfterAKillAndStaysSoUntilItsFix(t *te
 }
 
 func TestSyncRollsBackAndExitsWithOneAndRetryAppliesWhatDiffShows(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	w.write("app.yaml", workload("Deployment", "app", "works:1", ""), secret("key", "stringData: {a: one}"))
 	w.write("user.yaml", configMap("user, annotations: {channeld.io/depends-on: app}"))
 	w.write("other.yaml", configMap("other"))
-	w.syncUntilGood("user", "other")
+	syncUntilGood(w, "user", "other")
 	w.writesNothing(func() { w.sync(0, quickTrial) })
 
 	w.write("app.yaml",
@@ -154,7 +154,7 @@ func TestSyncRollsBackAndExitsWithOneAndRetryAppliesWhatDiffShows(t *testing.T) 
 	w.wantField("Deployment/app", imageOf, "works:1")
 	w.wantField("ConfigMap/other", ".data.a", "b")
 	w.wantField("ConfigMap/user", ".data", "")
-	w.wantSecret("key", "a", marked)
+	wantSecret(w, "key", "a", marked)
 	w.present("Secret/new", "PersistentVolumeClaim/data")
 
 	// Leaving out the flag does not bring the bad content back either.
@@ -164,13 +164,13 @@ func TestSyncRollsBackAndExitsWithOneAndRetryAppliesWhatDiffShows(t *testing.T) 
 	w.sync(1, quickTrial).has("updated: Deployment $NS/app", "rolled-back: addon app")
 
 	w.try("uninstall", "--all")
-	equal(t, "the kept contents", len(w.keptSecrets()), 0)
+	equal(t, "the kept contents", len(keptSecrets(w)), 0)
 }
 
 func TestARollbackKeepsTheObjectsThatWereHeldForIt(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	w.write("app.yaml", workload("Deployment", "app", "works", ""), secret("tls"), service("old", "clusterIP: None"))
-	w.syncUntilGood()
+	syncUntilGood(w)
 	before := w.uid("Secret/tls") + w.uid("Service/old")
 
 	w.write("app.yaml", workload("Deployment", "app", "crashes", ""))
@@ -179,9 +179,9 @@ func TestARollbackKeepsTheObjectsThatWereHeldForIt(t *testing.T) {
 }
 
 func TestNoChangeOfAnAddonIsAppliedIfOneIsInvalid(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	w.write("app.yaml", configMap("a", "data: {a: one}"), configMap("old"), job("", "works:1"))
-	w.syncUntilGood()
+	syncUntilGood(w)
 
 	for _, invalid := range []string{service("web", "ports: [{port: 99999}]"), service("web", "prots: []")} {
 		w.write("app.yaml", configMap("a", "data: {a: two}"), invalid, job("", "works:2"))
@@ -219,10 +219,10 @@ func TestAnAddonThatMayHaveMigratedDataIsRolledBackOnlyOnRequest(t *testing.T) {
 		"which mounts a claim": func(image string) []string { return []string{mounting(image)} },
 	} {
 		t.Run(reason, func(t *testing.T) {
-			w := newWorld(t).withPods()
+			w := withPods(newWorld(t))
 			w.write("app.yaml", content("works")...)
 			w.write("other.yaml", configMap("other"))
-			w.syncUntilGood()
+			syncUntilGood(w)
 			w.write("app.yaml", content("crashes")...)
 			w.sync(1, quickTrial).has("addon app is not rolled back", reason, "channeld rollback app")
 			w.awaitStatus("Degraded")
@@ -254,14 +254,14 @@ func TestAPersonRollsAGoodContentBackThroughTheDaemon(t *testing.T) {
 	w.write("app.yaml", append(large, configMap("a"+annotatedAs, "data: {a: one}"))...)
 	w.write("plain.yaml", configMap("moved"), anchor)
 	w.runBriskly()
-	w.awaitGood("app", 1)
+	awaitGood(w, "app", 1)
 	w.channeld(1, "rollback", "plain").has("--rollback-after")
 	moved := w.uid("ConfigMap/moved")
 
 	w.write("app.yaml", configMap("a"+annotatedAs, "data: {a: two}"), configMap("moved"), configMap("added"))
 	w.write("plain.yaml", anchor)
 	w.awaitGone("ConfigMap/large0")
-	w.awaitGood("app", 2)
+	awaitGood(w, "app", 2)
 	w.channeld(0, "rollback", "app")
 	w.awaitField("ConfigMap/a", ".data.a", "one")
 	w.awaitPresent("ConfigMap/large0", "ConfigMap/large2")
@@ -274,13 +274,13 @@ func TestAPersonRollsAGoodContentBackThroughTheDaemon(t *testing.T) {
 }
 
 func TestNothingIsRolledBackToLostObjectsOrFromAFirstInstall(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	w.write("app.yaml", workload("Deployment", "app", "crashes", ""))
 	w.sync(0, quickTrial).has("never had a good content")
 	w.write("app.yaml", workload("Deployment", "app", "works", ""))
-	w.syncUntilGood()
+	syncUntilGood(w)
 
-	w.patch("test", w.keptSecrets()[0], `{"data":{"part":"AAAA"}}`)
+	w.patch("test", keptSecrets(w)[0], `{"data":{"part":"AAAA"}}`)
 	w.write("app.yaml", workload("Deployment", "app", "crashes", ""))
 	w.sync(1, quickTrial).has("is not rolled back", "missing or damaged")
 	w.channeld(1, "rollback", "app").has("missing or damaged")
@@ -292,10 +292,10 @@ func TestBadContentIsRolledBackThoughItsSuccessorIsBrokenOrInvalid(t *testing.T)
 	successors := map[string]string{"broken": "kind: [", "invalid": service("web", "ports: [{port: 99999}]")}
 	for name, successor := range successors {
 		t.Run(name, func(t *testing.T) {
-			w := newWorld(t).withPods()
+			w := withPods(newWorld(t))
 			w.write("app.yaml", workload("Deployment", "app", "works", ""))
 			w.run("--rollback-after=3s")
-			w.awaitGood("app", 1)
+			awaitGood(w, "app", 1)
 			w.write("app.yaml", workload("Deployment", "app", "crashes", ""))
 			w.awaitField("Deployment/app", imageOf, "crashes")
 			w.write("app.yaml", workload("Deployment", "app", "crashes", ""), successor)
@@ -306,13 +306,13 @@ func TestBadContentIsRolledBackThoughItsSuccessorIsBrokenOrInvalid(t *testing.T)
 }
 
 func TestARolledBackStatefulSetGetsPastItsBrokenPodAndAChartRunsNoHook(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	set := strings.ReplaceAll(workload("StatefulSet", "db", "IMAGE", "serviceName: db,"), "IMAGE", "{{ .Values.image }}")
 	w.chart("app", "annotations: {channeld.io/rollback-after: 2s, channeld.io/migrates: 'false'}", set,
 		namedJob(asHook("migrate", "pre-install,pre-upgrade", 0, ""), "completions: 0,"))
 	w.write("app/values.yaml", "image: works")
 	w.run()
-	w.awaitGood("app", 1)
+	awaitGood(w, "app", 1)
 
 	w.write("app/values.yaml", "image: crashes")
 	w.awaitField("Pod/db-0", ".spec.containers[0].image", "crashes")
@@ -329,18 +329,18 @@ func TestALostNodeIsNotTakenForIllHealth(t *testing.T) {
 		w.apply("kubelet", object("v1", "Node", node))
 		w.patch("kubelet", "Node/"+node, `{"status":{"conditions":[{"type":"Ready","status":"True"}]}}`, "status")
 	}
-	w.withPods()
+	withPods(w)
 	tolerant := func(image string) string {
 		agent := workload("DaemonSet", "agent", image, "updateStrategy: {rollingUpdate: {maxUnavailable: 2}},")
 		return strings.Replace(agent, "spec: {containers", "spec: {tolerations: [{operator: Exists}], containers", 1)
 	}
 	w.write("app.yaml", tolerant("works:1"))
 	d := w.run("--rollback-after=2s")
-	w.awaitGood("app", 1)
+	awaitGood(w, "app", 1)
 
 	w.patch("kubelet", "Node/lost", `{"status":{"conditions":[{"type":"Ready","status":"Unknown"}]}}`, "status")
 	w.write("app.yaml", tolerant("works:2"))
-	w.awaitGood("app", 2)
+	awaitGood(w, "app", 2)
 	w.wantField("DaemonSet/agent", ".status.numberReady", "1")
 
 	d.log().lacks("rolled-back")
@@ -350,10 +350,10 @@ func TestALostNodeIsNotTakenForIllHealth(t *testing.T) {
 }
 
 func TestAnOutageOfTheAPIServerIsNotTakenForIllHealth(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	w.apply("test", configMap("config", "data: {broken: 'yes'}"))
 	w.write("app.yaml", workload("Deployment", "app", "works", ""))
-	w.syncUntilGood()
+	syncUntilGood(w)
 	proxy, down := w.proxied(), atomic.Bool{}
 	proxy.Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if down.Load() {
@@ -373,42 +373,42 @@ func TestAnOutageOfTheAPIServerIsNotTakenForIllHealth(t *testing.T) {
 	w.patch("test", "ConfigMap/config", `{"data":null}`)
 	w.awaitField("Deployment/app", ".status.availableReplicas", "1")
 	down.Store(false)
-	w.awaitGood("app", 2)
+	awaitGood(w, "app", 2)
 	d.log().lacks("rolled-back")
 }
 
 func TestABadCommitIsRolledBackThoughItLosesTheSetting(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	w.write("app.yaml", configMap("settings"+annotatedAs), workload("Deployment", "app", "works", ""))
-	w.syncUntilGood()
+	syncUntilGood(w)
 	w.write("app.yaml", workload("Deployment", "app", "crashes", ""))
 	w.sync(1).has("rolled-back: addon app")
 	w.present("ConfigMap/settings")
 
 	w.write("app.yaml", workload("Deployment", "app", "works:2", ""))
 	w.eventually("rollback ends with the next good content", func() bool {
-		return w.sync(0).code == 0 && w.rollbackOf("app") == nil
+		return w.sync(0).code == 0 && rollbackOf(w, "app") == nil
 	})
 	w.deleted("ConfigMap/settings")
-	equal(t, "the kept contents", len(w.keptSecrets()), 0)
+	equal(t, "the kept contents", len(keptSecrets(w)), 0)
 }
 
 func TestNobodyRollsBackToAContentWhoseSecretIsGone(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	for _, name := range []string{"one", "two"} {
 		app := workload("Deployment", "app", "works", "")
 		w.write("app.yaml",
 			secret(name),
 			strings.Replace(app, "configMap: {name: config}", "secret: {secretName: "+name+"}", 1),
 		)
-		w.syncUntilGood()
+		syncUntilGood(w)
 	}
 	w.deleted("Secret/one")
 	w.channeld(1, "rollback", "app").has("needs Secret $NS/one", "revert the commit")
 }
 
 func TestSuspendingAnUnhealthyAddonLetsNoDependentThrough(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	w.write("app.yaml", workload("Deployment", "app", "crashes", ""))
 	w.write("user.yaml", configMap("user, annotations: {channeld.io/depends-on: app}"))
 	w.sync(1, "--timeout=1s")
@@ -424,9 +424,9 @@ func TestASourceThatHasNeverBeenReadIsNotifiedOnce(t *testing.T) {
 	w := newWorld(t)
 	r := &receiver{}
 	r.Front = testremote.Serve(t, r)
-	w.runOn(w.dir+"/none", "--channel", "$NS", "--notify-url-file", w.secretFile("http://"+r.Host))
+	w.runOn(w.dir+"/none", "--channel", "$NS", "--notify-url-file", secretFile(w, "http://"+r.Host))
 	w.eventually("the receiver is told", func() bool { return r.told() != "" })
-	w.awaitRenewals(3)
+	awaitRenewals(w, 3)
 	equal(t, "what the receiver has had", r.told(), " Failed")
 }
 
@@ -459,13 +459,13 @@ func (r *receiver) told() string {
 }
 
 func TestEachChangeIsNotifiedOnceAndADeadReceiverDelaysNothing(t *testing.T) {
-	w := newWorld(t).withPods()
+	w := withPods(newWorld(t))
 	r := &receiver{}
 	r.Front = testremote.Serve(t, r)
 	args := []string{
 		quickTrial,
 		"--notify-url-file",
-		w.secretFile("http://" + r.Host + "/" + marked),
+		secretFile(w, "http://"+r.Host+"/"+marked),
 		"--notify-name",
 		"prod",
 	}
@@ -482,7 +482,7 @@ func TestEachChangeIsNotifiedOnceAndADeadReceiverDelaysNothing(t *testing.T) {
 		claim("data, annotations: {channeld.io/ready-when: always, channeld.io/rollback-after: never}"),
 	)
 	d := w.runBriskly(args...)
-	w.awaitGood("app", 1)
+	awaitGood(w, "app", 1)
 
 	w.write("app.yaml", workload("Deployment", "app", "crashes", ""))
 	awaitNews("app RolledBack")
@@ -501,7 +501,7 @@ func TestEachChangeIsNotifiedOnceAndADeadReceiverDelaysNothing(t *testing.T) {
 	r.Set(testremote.Hanging)
 	d = w.runBriskly(args...)
 	w.write("app.yaml", workload("Deployment", "app", "works:2", ""))
-	w.awaitGood("app", 2)
+	awaitGood(w, "app", 2)
 	w.eventually("a notification hangs", func() bool { return r.Connections.Load() > 1 })
 	w.write("broken.yaml", "kind: [")
 	w.awaitStatus("failed: broken.yaml")

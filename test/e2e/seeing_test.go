@@ -82,7 +82,7 @@ func TestDiffReadOnlyNeedsNoRightToWrite(t *testing.T) {
 	)
 	w.sync(0)
 	for _, ns := range []string{"$NS", "$NS-state"} {
-		w.grant(ns, `{apiGroups: ["*"], resources: ["*"], verbs: [get, list]}`)
+		grantRule(w, ns, `{apiGroups: ["*"], resources: ["*"], verbs: [get, list]}`)
 	}
 	readOnly := []string{"diff", w.dir, "--as", "$NS-limited", "--read-only"}
 	w.eventually("the Roles are in force", func() bool { return w.try(readOnly...).code == 0 })
@@ -126,7 +126,7 @@ func TestStatusHasAStableShape(t *testing.T) {
 
 func TestStatusWaitsForARevisionToBeHealthy(t *testing.T) {
 	w := newWorld(t)
-	git := w.publisher()
+	git := newPublisher(w)
 	git.publish(files{"a.yaml": anchor})
 	d := w.runOn(git.link)
 	first, second := strings.Repeat("0", 39)+"1", strings.Repeat("0", 39)+"2"
@@ -139,6 +139,6 @@ func TestStatusWaitsForARevisionToBeHealthy(t *testing.T) {
 	w.channeld(1, "status", "--wait", "--revision", second, "--timeout", "2s").has("addon b is Progressing")
 	// With no daemon to keep the record current, status checks health itself.
 	d.stop()
-	w.makeReady("b")
+	makeReady(w, "b")
 	w.channeld(0, "status", "--wait", "--revision", second)
 }

@@ -15,10 +15,10 @@ import (
 )
 
 func (o output) metric(name string) float64 {
-	o.w.Helper()
+	o.w.t.Helper()
 	match := regexp.MustCompile(`(?m)^` + name + ` (\S+)$`).FindStringSubmatch(o.has(name).text)
 	value, err := strconv.ParseFloat(match[1], 64)
-	must(o.w, err)
+	must(o.w.t, err)
 	return value
 }
 
@@ -36,8 +36,8 @@ func median(values []float64) float64 { return slices.Sorted(slices.Values(value
 
 func TestSoakOfCommitsAndDriftLeaksNothing(t *testing.T) {
 	w := newWorld(t)
-	watches := w.countWatches()
-	git := w.publisher()
+	watches := countWatches(w)
+	git := newPublisher(w)
 	// Each commit changes objects, and replaces an addon by one of another name and kind.
 	commit := func(n int) string {
 		kind, name := []string{"ServiceAccount", "Secret", "LimitRange"}[n%3], fmt.Sprint("passing", n)
@@ -67,11 +67,11 @@ func TestSoakOfFetchingAndRenderingLeaksNothing(t *testing.T) {
 	for name, start := range schemes {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			watches, recipient := w.countWatches(), w.withKey()
+			watches, recipient := countWatches(w), withKey(w)
 			p := start(w)
 			w.write("base/notes.txt", "The source is a folder of what is published.")
 			w.chart("clusters/prod/charts/app", "",
-				drawnPassword,
+				generatedPassword,
 				templated("ConfigMap", "hot", "data:", "  commit: {{ .Values.commit }}"),
 			)
 			commit := func(n int) {
@@ -79,7 +79,7 @@ func TestSoakOfFetchingAndRenderingLeaksNothing(t *testing.T) {
 helmCharts: [{name: app, releaseName: app,
   valuesInline: {commit: '${LETTER}%d'}}]`, n))
 				hot := secret("hot", fmt.Sprintf("stringData: {a: %s%d}", marked, n))
-				w.encrypt(recipient, "clusters/prod/secret.yaml", hot, onlyData...)
+				encrypt(w, recipient, "clusters/prod/secret.yaml", hot, onlyData...)
 				p.publish()
 			}
 			commit(0)
@@ -96,7 +96,7 @@ helmCharts: [{name: app, releaseName: app,
 }
 
 // countWatches returns a counter of the watches that are open.
-func (w *world) countWatches() *atomic.Int64 {
+func countWatches(w *world) *atomic.Int64 {
 	var watches atomic.Int64
 	w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.URL.Query().Get("watch") == "true" {
@@ -129,14 +129,14 @@ func (p *process) soak(short int, watches *atomic.Int64, commit func(n int)) {
 			samples[name] = append(samples[name], value)
 		}
 	}
-	w.Logf("%d commits and as many repairs", commits)
+	w.t.Logf("%d commits and as many repairs", commits)
 	for name, values := range samples {
 		quarter := len(values) / 4
 		early, late := median(values[quarter:2*quarter]), median(values[3*quarter:])
-		w.Logf("%s: %.0f in the second quarter, %.0f in the last", name, early, late)
+		w.t.Logf("%s: %.0f in the second quarter, %.0f in the last", name, early, late)
 		// In the short form the heap has not reached its steady size.
 		if late > early*1.1+3 && (*soak || !strings.Contains(name, "MiB")) {
-			w.Errorf("%s grew", name)
+			w.t.Errorf("%s grew", name)
 		}
 	}
 }

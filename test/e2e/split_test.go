@@ -9,8 +9,8 @@ import (
 
 const splitOn = "metadata: {annotations: {channeld.io/split: resources}}\n"
 
-// overlay writes a kustomization that lists two directories, a chart and a file, and patches them.
-func (w *world) overlay(head string) {
+// writeOverlay writes a kustomization that lists two directories, a chart and a file, and patches them.
+func writeOverlay(w *world, head string) {
 	w.write("kustomization.yaml", head+`namespace: $NS
 resources: [dns, web, loose.yaml]
 helmCharts: [{name: greeter, releaseName: greeter, valuesInline: {word: hello}}]
@@ -24,7 +24,7 @@ patches:
 `)
 }
 
-func (w *world) overlayParts() {
+func writeOverlayParts(w *world) {
 	w.write("dns/kustomization.yaml", "resources: [dns.yaml]\nconfigMapGenerator: [{name: zones, literals: [zone=a]}]")
 	w.write("dns/dns.yaml", deployment("dns", "", "volumes: [{name: zones, configMap: {name: zones}}],"))
 	w.write("web/kustomization.yaml", "resources: [web.yaml]")
@@ -33,7 +33,7 @@ func (w *world) overlayParts() {
 	w.chart("charts/greeter", "", greeter, namedJob(asHook("hook", "post-install,post-upgrade", 0, ""), "completions: 0,"))
 }
 
-func (w *world) addonNames() string {
+func addonNames(w *world) string {
 	var names []string
 	for _, addon := range w.status().Addons {
 		names = append(names, addon.Name)
@@ -43,8 +43,8 @@ func (w *world) addonNames() string {
 
 func TestTurningTheSplitOnOrOffDeletesAndRestartsNothing(t *testing.T) {
 	w := newWorld(t)
-	w.overlayParts()
-	w.overlay("")
+	writeOverlayParts(w)
+	writeOverlay(w, "")
 	w.sync(0)
 	objects := func() (all []string) {
 		workloads := slices.Concat(w.list("Deployment", w.name, ""), w.list("Job", w.name, ""))
@@ -56,9 +56,9 @@ func TestTurningTheSplitOnOrOffDeletesAndRestartsNothing(t *testing.T) {
 	before := objects()
 
 	for _, step := range []struct{ head, addons string }{{splitOn, "dns greeter $NS web"}, {"", "$NS"}} {
-		w.overlay(step.head)
+		writeOverlay(w, step.head)
 		w.sync(0).lacks("created", "deleted")
-		equal(t, "the addons", w.addonNames(), w.expand(step.addons))
+		equal(t, "the addons", addonNames(w), w.expand(step.addons))
 		equal(t, "the objects", fmt.Sprint(objects()), fmt.Sprint(before))
 		w.writesNothing(func() { w.sync(0) })
 	}
@@ -77,7 +77,7 @@ func TestAPartOfASplitOverlayHasItsOwnOrderAndSuspension(t *testing.T) {
 	w.awaitStatus("waits for addon first")
 	w.channeld(0, "suspend", "second")
 	w.awaitPresent(widgetRef("a"))
-	w.makeReady("a")
+	makeReady(w, "a")
 	w.awaitStatus("Ready", "Suspended")
 	w.deleted("ConfigMap/second")
 	w.channeld(0, "resume", "second")
@@ -102,15 +102,15 @@ func TestABrokenPartOfASplitOverlayBreaksNoOther(t *testing.T) {
 			"dns",
 		},
 		"a file with no key": {func(w *world) {
-			key := w.withKey()
-			w.withKey()
-			w.encrypt(key, "loose.yaml", secret("a", "stringData: {a: b}"), onlyData...)
+			key := withKey(w)
+			withKey(w)
+			encrypt(w, key, "loose.yaml", secret("a", "stringData: {a: b}"), onlyData...)
 		}, "sops has no key", "$NS"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
-			w.overlayParts()
-			w.overlay(splitOn)
+			writeOverlayParts(w)
+			writeOverlay(w, splitOn)
 			w.sync(0, "--var", "A=b")
 			test.breakIt(w)
 			w.write("web/web.yaml",
@@ -128,8 +128,8 @@ func TestABrokenPartOfASplitOverlayBreaksNoOther(t *testing.T) {
 
 func TestAPartThatUsesAGeneratedNameOfABrokenOneIsLeftAsItIs(t *testing.T) {
 	w := newWorld(t)
-	w.overlayParts()
-	w.overlay(splitOn)
+	writeOverlayParts(w)
+	writeOverlay(w, splitOn)
 	w.write("web/web.yaml", deployment("web", "", "volumes: [{name: zones, configMap: {name: zones}}],"))
 	w.sync(0)
 	spec := w.field("Deployment/web", ".spec")

@@ -20,9 +20,9 @@ func TestSignalsReachTheDaemonAsTheFirstProcessOfAContainer(t *testing.T) {
 		t.Skip("this machine does not allow a new PID namespace")
 	}
 	w.write("a.yaml", anchor)
-	command := w.command(binary, "run", w.dir, "--listen=", "--log-format", "json")
+	command := newCommand(w, binary, "run", w.dir, "--listen=", "--log-format", "json")
 	command.SysProcAttr = container
-	d := w.start(command)
+	d := startProcess(w, command)
 	d.awaitLog(passFinished)
 	d.resync()
 	d.stop()

@@ -23,28 +23,28 @@ var screenshots = flag.String("screenshots", "", "a `directory` in which the tes
 
 // browser is a headless Chromium that reaches nothing but loopback.
 type browser struct {
-	*world
+	w   *world
 	ctx context.Context
 }
 
-func (w *world) browser() browser {
+func newBrowser(w *world) browser {
 	program, _ := exec.LookPath("chromium")
 	if program == "" {
-		w.Skip("chromium is not installed")
+		w.t.Skip("chromium is not installed")
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.WSURLReadTimeout(patience),
+		chromedp.ExecPath(program), chromedp.NoSandbox, chromedp.WSURLReadTimeout(awaitTimeout),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
-	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(w.Context()), options...)
-	w.Cleanup(stop)
+	ctx, stop := chromedp.NewExecAllocator(context.WithoutCancel(w.t.Context()), options...)
+	w.t.Cleanup(stop)
 	ctx, stop = chromedp.NewContext(ctx)
-	w.Cleanup(stop)
+	w.t.Cleanup(stop)
 	return browser{w, ctx}
 }
 
 func (b browser) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.Helper()
-	must(b, chromedp.Do(b.ctx, steps...))
+	b.w.t.Helper()
+	must(b.w.t, chromedp.Do(b.ctx, steps...))
 }
 
 // value evaluates an expression in the page. It returns "" while a page is loading.
@@ -55,55 +55,55 @@ func (b browser) value(expression string) string {
 
 // shows waits until the page has all the texts.
 func (b browser) shows(texts ...string) output {
-	b.Helper()
-	page := output{w: b.world}
+	b.w.t.Helper()
+	page := output{w: b.w}
 	defer func() {
-		if b.Failed() {
-			b.Log(page.text)
+		if b.w.t.Failed() {
+			b.w.t.Log(page.text)
 		}
 	}()
-	b.eventually(fmt.Sprintf("the page shows %q", texts), func() bool {
+	b.w.eventually(fmt.Sprintf("the page shows %q", texts), func() bool {
 		page.text = strings.Join(strings.Fields(b.value("document.body.innerText")), " ")
-		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(page.text, b.expand(text)) })
+		return !slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(page.text, b.w.expand(text)) })
 	})
-	output{w: b.world, text: b.value("document.documentElement.outerHTML")}.keepsSecrets()
+	output{w: b.w, text: b.value("document.documentElement.outerHTML")}.keepsSecrets()
 	return page
 }
 
 // tabTo presses Tab until a link has the focus whose label begins with a text.
 func (b browser) tabTo(label string) {
-	b.Helper()
+	b.w.t.Helper()
 	for range 50 {
 		b.do(chromedp.KeyEvent(kb.Tab))
 		if strings.HasPrefix(b.value("document.activeElement.ariaLabel"), label) {
 			return
 		}
 	}
-	b.Fatalf("the keyboard does not reach %q", label)
+	b.w.t.Fatalf("the keyboard does not reach %q", label)
 }
 
 // fits checks that the page needs no sideways scrolling at a width, and leaves a screenshot.
 func (b browser) fits(name string, width int64) {
-	b.Helper()
+	b.w.t.Helper()
 	b.do(chromedp.EmulateViewport(width, 300))
-	equal(b, "whether the "+name+" is too wide", b.value("document.documentElement.scrollWidth > innerWidth"), "false")
+	equal(b.w.t, "whether the "+name+" is too wide", b.value("document.documentElement.scrollWidth > innerWidth"), "false")
 	if *screenshots != "" {
 		picture, err := chromedp.Run(b.ctx, chromedp.FullScreenshot(100))
-		must(b, errors.Join(err, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o600)))
+		must(b.w.t, errors.Join(err, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o600)))
 	}
 }
 
 // ui starts the command, and returns its address.
 func (c *contexts) ui() (*process, string) {
-	p := c.start(c.command(daemonBinary, "ui", "--all-contexts"))
+	p := startProcess(c.w, newCommand(c.w, daemonBinary, "ui", "--all-contexts"))
 	p.awaitLog("http://127.0.0.1:")
 	return p, strings.TrimSpace(p.log().text)
 }
 
 func TestThePageShowsAFleetAndFollowsIt(t *testing.T) {
-	staging := newWorld(t).withPods()
-	b := staging.browser()
-	prod := staging.twin(t)
+	staging := withPods(newWorld(t))
+	b := newBrowser(staging)
+	prod := newTwin(staging, t)
 	repository := testremote.NewRepository(t, staging.dir)
 	const hostile = "<img src=x onerror=alert(1)>"
 	staging.write("cni.yaml", configMap("cni"))
@@ -119,7 +119,7 @@ func TestThePageShowsAFleetAndFollowsIt(t *testing.T) {
 	prod.channeld(0, "sync", source, "--channel", "$NS", "--wait")
 	staging.runOn(source, "--channel", "$NS", "--interval", "200ms", "--prune-delay", "200ms")
 
-	c := staging.withContexts()
+	c := withContexts(staging)
 	c.add("staging", staging.kubeconfig, "")
 	c.add("arn:aws:eks:eu/prod", prod.kubeconfig, "")
 	c.addTroubled(staging)
@@ -150,7 +150,7 @@ func TestThePageShowsAFleetAndFollowsIt(t *testing.T) {
 	b.fits("addon", 1100)
 
 	b.do(chromedp.Navigate(address), chromedp.KeyEvent("/prod ingr"))
-	b.eventually("the filter is applied", func() bool {
+	b.w.eventually("the filter is applied", func() bool {
 		return b.value("document.querySelectorAll('td[data-addon]').length") == "1"
 	})
 	b.do(chromedp.Navigate(b.value("location.href")))
@@ -166,15 +166,15 @@ func TestThePageShowsAFleetAndFollowsIt(t *testing.T) {
 func TestThePageOnlyReadsAndOnlyForThisMachine(t *testing.T) {
 	w := newWorld(t)
 	w.write("a.yaml", secret("key", "stringData: {a: "+marked+"}"))
-	c := w.withContexts()
+	c := withContexts(w)
 	c.add("one", w.kubeconfig, "")
-	c.channeld(2, "ui", "--all-contexts", "--listen", "0.0.0.0:0").has("only on loopback")
+	c.w.channeld(2, "ui", "--all-contexts", "--listen", "0.0.0.0:0").has("only on loopback")
 	_, address := c.ui()
 	get := func(method, path, host string) output {
 		request, err := http.NewRequestWithContext(t.Context(), method, address+w.expand(path), nil)
 		must(t, err)
 		request.Host = host
-		return w.send(request)
+		return sendRequest(w, request)
 	}
 	w.eventually("the page tells of an empty cluster", func() bool {
 		return strings.Contains(get("GET", "", "").text, "deploy channeld or run channeld sync")

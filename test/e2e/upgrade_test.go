@@ -43,10 +43,10 @@ func TestUpgradingARunningDaemonRewritesNothingAndLosesNoHold(t *testing.T) {
 	w.write("disabled.yaml", configMap("disabled"))
 	w.write("data.yaml", claim("data"))
 	w.write("many.yaml", many...)
-	old := w.start(w.command(released, "run", w.dir, "--listen", "", "--prune-delay", "200ms"))
+	old := startProcess(w, newCommand(w, released, "run", w.dir, "--listen", "", "--prune-delay", "200ms"))
 	old.awaitLog("Pass finished")
-	w.execute(w.command(released, "suspend", "paused", "--reason", "by hand")).exits(0)
-	w.execute(w.command(released, "prune", "disable", "disabled")).exits(0)
+	runToEnd(w, newCommand(w, released, "suspend", "paused", "--reason", "by hand")).exits(0)
+	runToEnd(w, newCommand(w, released, "prune", "disable", "disabled")).exits(0)
 	w.awaitStatus("addon paused is suspended")
 	w.write("paused.yaml", configMap("paused", "data: {a: new}"))
 	w.remove("disabled.yaml", "data.yaml", "many.yaml")
@@ -59,7 +59,7 @@ func TestUpgradingARunningDaemonRewritesNothingAndLosesNoHold(t *testing.T) {
 		d.awaitLog(`"msg":"Serving"`)
 		old.stop()
 		d.awaitLog(passFinished)
-		w.awaitRenewals(2)
+		awaitRenewals(w, 2)
 	})
 	for _, write := range writes {
 		if !strings.Contains(write, w.name+"-state") {
@@ -71,7 +71,7 @@ func TestUpgradingARunningDaemonRewritesNothingAndLosesNoHold(t *testing.T) {
 	equal(t, "the controls", fmt.Sprint(after.Controls), fmt.Sprint(before.Controls))
 	equal(t, "the number of held deletes", strings.Count(w.channeld(0, "status").text, "held: "), 22)
 
-	w.awaitRepair()
+	awaitRepair(w)
 	w.channeld(0, "prune", "approve", before.Hold)
 	w.awaitGone(manyRefs...)
 	w.present("ConfigMap/disabled", "PersistentVolumeClaim/data")

@@ -16,7 +16,7 @@ func TestAURLWithNoETagIsFollowedBackToAnOlderFile(t *testing.T) {
 		must(t, os.Rename(next, filepath.Join(w.dir, "a.yaml")))
 	}
 	publish("new", time.Hour)
-	base, _ := w.serve()
+	base, _ := serveSource(w)
 	w.runOn(base+"/a.yaml", "--interval", "100ms")
 	w.awaitField("ConfigMap/a", ".data.a", "new")
 	publish("old", 2*time.Hour)

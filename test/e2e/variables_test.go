@@ -117,7 +117,7 @@ replacements: [{source: {kind: Secret, fieldPath: stringData.a},
 		"app/templates/all.yaml:1: this fails, in words that may quote a sensitive value",
 		"spec.ports[0].name is invalid",
 	)
-	w.events().has("Failed").keepsSecrets()
+	eventsOf(w).has("Failed").keepsSecrets()
 	output{w: w, text: w.field(recordRef, "")}.keepsSecrets()
 }
 

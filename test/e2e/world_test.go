@@ -22,15 +22,16 @@ import (
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
-// patience is how long a test waits for a condition. It is long because the machine may be loaded.
-const patience = 2 * time.Minute
+// awaitTimeout is how long a test waits for a condition. It is long because the machine may be loaded.
+const awaitTimeout = 2 * time.Minute
 
 var worlds atomic.Int64
 
 // world is one test's channel, with its source, its namespaces and its user. They all have the world's name. $NS
-// stands for that name in every text that a test passes to the world.
+// stands for that name in every text that a test passes to the world. Its methods are the steps that most tests
+// take. Any other helper is a function that takes the world as its first argument.
 type world struct {
-	testing.TB
+	t          testing.TB
 	cluster    *testcluster.Cluster
 	admin      *live.Connection
 	name       string
@@ -57,7 +58,7 @@ func newWorldAlone(t *testing.T, options testcluster.Options) *world {
 
 func worldIn(t testing.TB, cluster *testcluster.Cluster) *world {
 	t.Helper()
-	w := &world{TB: t, cluster: cluster, name: fmt.Sprintf("w%d", worlds.Add(1))}
+	w := &world{t: t, cluster: cluster, name: fmt.Sprintf("w%d", worlds.Add(1))}
 	w.dir = filepath.Join(t.TempDir(), w.name)
 	w.cache = t.TempDir()
 	must(t, os.Mkdir(w.dir, 0o750))
@@ -75,9 +76,9 @@ func (w *world) expand(text string) string { return strings.ReplaceAll(text, "$N
 
 // write replaces a file of the source with some YAML documents, atomically.
 func (w *world) write(file string, documents ...string) {
-	w.Helper()
+	w.t.Helper()
 	text := w.expand(strings.Join(documents, "\n---\n"))
-	w.auditor.Edit(func() { writeFile(w, filepath.Join(w.dir, file), text) })
+	w.auditor.Edit(func() { writeFile(w.t, filepath.Join(w.dir, file), text) })
 }
 
 func writeFile(t testing.TB, file, text string) {
@@ -89,13 +90,13 @@ func writeFile(t testing.TB, file, text string) {
 }
 
 func (w *world) remove(files ...string) {
-	w.Helper()
+	w.t.Helper()
 	for _, file := range files {
-		w.auditor.Edit(func() { must(w, os.RemoveAll(filepath.Join(w.dir, file))) })
+		w.auditor.Edit(func() { must(w.t, os.RemoveAll(filepath.Join(w.dir, file))) })
 	}
 }
 
-func (w *world) command(program string, args ...string) *exec.Cmd {
+func newCommand(w *world, program string, args ...string) *exec.Cmd {
 	args = slices.Concat([]string{"--state-namespace", "$NS-state", "-n", "$NS"}, args)
 	for i := range args {
 		args[i] = w.expand(args[i])
@@ -118,14 +119,14 @@ type output struct {
 	stdout, text string
 }
 
-func (w *world) execute(command *exec.Cmd) output {
+func runToEnd(w *world, command *exec.Cmd) output {
 	var stdout, stderr bytes.Buffer
 	command.Stdout, command.Stderr = &stdout, &stderr
 	ended := w.auditor.noteStart(command, w.dir)
 	err := command.Run()
 	ended(stdout.String())
 	if command.ProcessState == nil {
-		w.Error(err)
+		w.t.Error(err)
 		return output{w: w, code: -1}
 	}
 	result := output{w, command.ProcessState.ExitCode(), stdout.String(), stdout.String() + stderr.String()}
@@ -139,76 +140,76 @@ func (w *world) execute(command *exec.Cmd) output {
 const marked, markedBase64 = "s3cr3t-marked", "czNjcjN0LW1hcmtl"
 
 func (o output) keepsSecrets() {
-	o.w.Helper()
+	o.w.t.Helper()
 	if strings.Contains(o.text, marked) || strings.Contains(o.text, markedBase64) {
-		o.w.Errorf("a Secret's value has leaked:\n%s", o.text)
+		o.w.t.Errorf("a Secret's value has leaked:\n%s", o.text)
 	}
 }
 
-func (w *world) try(args ...string) output { return w.execute(w.command(binary, args...)) }
+func (w *world) try(args ...string) output { return runToEnd(w, newCommand(w, binary, args...)) }
 
 // channeld runs a command, and fails the test unless the command exits with code.
 func (w *world) channeld(code int, args ...string) output {
-	w.Helper()
+	w.t.Helper()
 	return w.try(args...).exits(code)
 }
 
 func (w *world) sync(code int, args ...string) output {
-	w.Helper()
+	w.t.Helper()
 	return w.channeld(code, append([]string{"sync", w.dir}, args...)...)
 }
 
 func (o output) exits(code int) output {
-	o.w.Helper()
+	o.w.t.Helper()
 	if o.code != code {
-		o.w.Fatalf("exit code %d, want %d:\n%s", o.code, code, o.text)
+		o.w.t.Fatalf("exit code %d, want %d:\n%s", o.code, code, o.text)
 	}
 	return o
 }
 
 func (o output) has(texts ...string) output {
-	o.w.Helper()
+	o.w.t.Helper()
 	for _, text := range texts {
 		if !strings.Contains(o.text, o.w.expand(text)) {
-			o.w.Fatalf("the output lacks %q:\n%s", o.w.expand(text), o.text)
+			o.w.t.Fatalf("the output lacks %q:\n%s", o.w.expand(text), o.text)
 		}
 	}
 	return o
 }
 
 func (o output) lacks(texts ...string) output {
-	o.w.Helper()
+	o.w.t.Helper()
 	for _, text := range texts {
 		if strings.Contains(o.text, o.w.expand(text)) {
-			o.w.Fatalf("the output has %q:\n%s", o.w.expand(text), o.text)
+			o.w.t.Fatalf("the output has %q:\n%s", o.w.expand(text), o.text)
 		}
 	}
 	return o
 }
 
 func (w *world) eventually(what string, condition func() bool) {
-	w.Helper()
+	w.t.Helper()
 	pace := wait.Backoff{Duration: 10 * time.Millisecond, Factor: 1.5, Cap: 400 * time.Millisecond, Steps: 100}
-	ctx, cancel := context.WithTimeout(w.Context(), patience)
+	ctx, cancel := context.WithTimeout(w.t.Context(), awaitTimeout)
 	defer cancel()
 	if pace.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) { return condition(), nil }) != nil {
-		w.Fatalf("never came true: %s", w.expand(what))
+		w.t.Fatalf("never came true: %s", w.expand(what))
 	}
 }
 
 func (w *world) status() (s status.Status) {
-	w.Helper()
-	must(w, json.Unmarshal([]byte(w.channeld(0, "status", "-o", "json").stdout), &s))
+	w.t.Helper()
+	must(w.t, json.Unmarshal([]byte(w.channeld(0, "status", "-o", "json").stdout), &s))
 	return s
 }
 
 // awaitStatus waits until the status has all the texts.
 func (w *world) awaitStatus(texts ...string) {
-	w.Helper()
+	w.t.Helper()
 	var last output
 	defer func() {
-		if w.Failed() {
-			w.Log(last.text)
+		if w.t.Failed() {
+			w.t.Log(last.text)
 		}
 	}()
 	w.eventually(fmt.Sprintf("the status has %q", texts), func() bool {
@@ -220,11 +221,11 @@ func (w *world) awaitStatus(texts ...string) {
 // requests returns the requests that the world's user makes while action runs, except watches and requests for the
 // Lease.
 func (w *world) requests(action func()) (reads, writes []string) {
-	w.Helper()
+	w.t.Helper()
 	since := time.Now()
 	action()
 	all, err := w.cluster.Requests(w.name, since)
-	must(w, err)
+	must(w.t, err)
 	for _, request := range slices.DeleteFunc(all, testcluster.Request.Upkeep) {
 		if line := request.Verb + " " + request.URI; request.Writes() {
 			writes = append(writes, line)
@@ -236,18 +237,18 @@ func (w *world) requests(action func()) (reads, writes []string) {
 }
 
 func (w *world) writesNothing(action func()) {
-	w.Helper()
+	w.t.Helper()
 	if _, writes := w.requests(action); len(writes) > 0 {
-		w.Fatalf("want no writes, got:\n%s", strings.Join(writes, "\n"))
+		w.t.Fatalf("want no writes, got:\n%s", strings.Join(writes, "\n"))
 	}
 }
 
 // proxied sends the world's commands through a proxy from now on.
 func (w *world) proxied() *testcluster.Proxy {
-	w.Helper()
-	proxy, err := testcluster.NewProxy(w.user, filepath.Join(w.TempDir(), "kubeconfig"), w.auditor.Disturb)
-	must(w, err)
-	w.Cleanup(proxy.Close)
+	w.t.Helper()
+	proxy, err := testcluster.NewProxy(w.user, filepath.Join(w.t.TempDir(), "kubeconfig"), w.auditor.Disturb)
+	must(w.t, err)
+	w.t.Cleanup(proxy.Close)
 	w.kubeconfig = proxy.Kubeconfig
 	return proxy
 }
@@ -261,8 +262,8 @@ func equal[T comparable](t testing.TB, what string, got, want T) {
 
 // awaitRenewals waits until the daemon has renewed its Lease count times, which it does every 1.5 s. Tests use it
 // to let time pass at the daemon's pace.
-func (w *world) awaitRenewals(count int) {
-	w.Helper()
+func awaitRenewals(w *world, count int) {
+	w.t.Helper()
 	for range count {
 		last := w.field(leaseRef, ".spec.renewTime")
 		w.eventually("the Lease is renewed", func() bool { return w.field(leaseRef, ".spec.renewTime") != last })
@@ -270,8 +271,8 @@ func (w *world) awaitRenewals(count int) {
 }
 
 // awaitRevision waits until all addons are ready at a revision. An empty revision matches any revision.
-func (w *world) awaitRevision(revision string, args ...string) {
-	w.Helper()
+func awaitRevision(w *world, revision string, args ...string) {
+	w.t.Helper()
 	if revision != "" {
 		args = append(args, "--revision", revision)
 	}
