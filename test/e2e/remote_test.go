@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -134,7 +135,7 @@ func TestARemotePushIsAppliedOnItsWebhookThroughTheLeaderOrAStandby(t *testing.T
 	writeFleet(w)
 	p.publish()
 	hook := []string{"--interval", "1h", "--hook-listen", "127.0.0.1:0", "--hook-secret-file", secretFile(w, "open")}
-	args := append(hook, p.args...)
+	args := slices.Concat(hook, p.args)
 	leader := w.runOn(p.source, args...)
 	leader.awaitLog(passFinished)
 	standby := w.runOn(p.source, args...)

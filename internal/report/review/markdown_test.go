@@ -21,8 +21,8 @@ func TestACommentFitsWhateverItHoldsAndHasDeletesFirst(t *testing.T) {
 		"many diffs":     slices.Repeat([]Entry{entry(result.Created, "a", strings.Repeat("+ a\n", 100))}, 5000),
 		"many deletes":   slices.Repeat([]Entry{entry(result.Deleted, "a", "")}, 5000),
 	} {
-		all := append(changes, entry(result.Held, "last", ""), entry(result.Updated, "z", "+ small\n"))
-		text := Report{Differs: true, Changes: all}.Markdown()
+		last := []Entry{entry(result.Held, "last", ""), entry(result.Updated, "z", "+ small\n")}
+		text := Report{Differs: true, Changes: slices.Concat(changes, last)}.Markdown()
 		held, diffs := strings.Index(text, "**held** in `last`"), strings.Index(text, "#### Diffs")
 		unbalanced := strings.Count(text, "<details>") != strings.Count(text, "</details>")
 		if len(text) > CommentLimit || !utf8.ValidString(text) || held < 0 || held > diffs || unbalanced {

@@ -42,8 +42,9 @@ func toneOfProblem(action result.Action) tone {
 		return bad
 	case result.Notice, result.Kept:
 		return quiet
+	default:
+		return busy
 	}
-	return busy
 }
 
 // functions are the functions that the templates can call.

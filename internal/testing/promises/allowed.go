@@ -51,7 +51,9 @@ func isRecreate(h *History, deletion Write) bool {
 // the apply with a dry-run create under a generated name.
 func probesDefaultsOf(object Object) func(Write) bool {
 	object.Name = ""
-	return func(w Write) bool { return w.Author == Channeld && w.Verb == "create" && w.DryRun && w.Object == object }
+	return func(w Write) bool {
+		return w.Author == Channeld && w.Verb == "create" && w.DryRun && w.Object == object
+	}
 }
 
 // isRetryOfFailedJob recognises a Job that has failed since it was created, and for which a retry was then requested.

@@ -49,13 +49,13 @@ func TestADeclaredObjectMayBeDeletedOnlyForAKnownReason(t *testing.T) {
 	cases{
 		"uninstall": {with(creates(job), starts(Uninstall), deletes(job), syncs, creates(job)), ""},
 
-		"a recreate":             {with(refused, passed, deletes(job), creates(job)), ""},
-		"with no dry run":        {with(refused, deletes(job), creates(job)), declared},
-		"with no refusal":        {with(passed, deletes(job), creates(job)), declared},
-		"with a refused dry run": {with(refused, tried(http.StatusUnprocessableEntity), deletes(job)), declared},
+		"a recreate":              {with(refused, passed, deletes(job), creates(job)), ""},
+		"with no dry run":         {with(refused, deletes(job), creates(job)), declared},
+		"with no refusal":         {with(passed, deletes(job), creates(job)), declared},
+		"with a refused dry run":  {with(refused, tried(http.StatusUnprocessableEntity), deletes(job)), declared},
 		"a field that would stay": {with(previewed, probed, passed, deletes(job), creates(job)), ""},
-		"with only dry runs": {with(previewed, passed, deletes(job), creates(job)), declared},
-		"a second recreate":      {with(refused, passed, deletes(job), creates(job), deletes(job)), declared},
+		"with only dry runs":      {with(previewed, passed, deletes(job), creates(job)), declared},
+		"a second recreate":       {with(refused, passed, deletes(job), creates(job), deletes(job)), declared},
 
 		"a retry of a failed Job":  {with(creates(job), failed, retries, deletes(job), creates(job)), ""},
 		"a failed Job, no retry":   {with(creates(job), failed, deletes(job)), declared},
