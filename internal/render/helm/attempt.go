@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/render/helm/engine"
 	"channeld.io/channeld/pkg/channel/spec"
@@ -23,20 +24,20 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// setting is all that decides what a template is told.
+// setting holds everything that decides which answers a template gets.
 type setting struct {
 	cluster *Cluster
 	shared  *SharedDraws
 	request engine.Request
-	// mustHaveDrawn is set for a release that may depend on values which it has drawn before.
-	mustHaveDrawn bool
-	// hidden are objects that lookup does not find.
+	// needsStoredValues is set for a release that may depend on values which it has generated earlier.
+	needsStoredValues bool
+	// hidden lists objects that lookup must not find.
 	hidden []manifest.ID
-	// assigned holds the calls that get another draw than the one with their own key.
+	// assigned maps a call to the key of the stored value that the call gets, if the two differ.
 	assigned map[string]string
-	// probed is where each call's result goes, if that has had to be found out. A probe
-	// does so by having all texts drawn anew.
-	probed  homes
+	// probed holds the fields that the result of each call goes into, if a probe was needed.
+	probed homes
+	// isProbe is set for a run that generates all texts anew, only to see where they go.
 	isProbe bool
 }
 
@@ -47,21 +48,23 @@ type attempt struct {
 	setting
 	objects []*manifest.Object
 	err     error
-	// answers holds a digest of each, by which to tell whether another run would differ.
+	// answers holds a digest of each answer, to tell later whether another run would differ.
 	answers   map[engine.Question][sha256.Size]byte
-	draws     map[string]json.RawMessage
+	generated map[string]json.RawMessage
 	sensitive bool
-	// foundOwn are the objects that lookup has found and this chart had declared, and
-	// foundValues digests of the values in the Secrets that it has found.
-	foundOwn    []manifest.ID
+	// foundOwn lists the objects that lookup has found and that came from this chart.
+	foundOwn []manifest.ID
+	// foundValues holds the digests of the values in the Secrets that lookup has found.
 	foundValues []string
-	// lookedUp is spec.Release.LookedUp, and missed are the Secrets that lookup has not found.
+	// lookedUp becomes spec.Release.LookedUp.
 	lookedUp map[manifest.ID]string
-	missed   []string
+	// missed names the Secrets that lookup has not found.
+	missed []string
 }
 
 func (s setting) run(ctx context.Context) (*attempt, error) {
-	a := &attempt{setting: s, answers: map[engine.Question][sha256.Size]byte{}, draws: map[string]json.RawMessage{}}
+	a := &attempt{setting: s, generated: map[string]json.RawMessage{}}
+	a.answers = map[engine.Question][sha256.Size]byte{}
 	result, err := engine.Render(ctx, s.request, func(question engine.Question) ([]byte, error) {
 		data, err := a.answer(ctx, question)
 		a.answers[question] = sha256.Sum256(data)
@@ -71,16 +74,16 @@ func (s setting) run(ctx context.Context) (*attempt, error) {
 		return nil, err
 	}
 	a.objects, a.err = parse(result)
-	for call, value := range result.Draws {
-		a.draws[s.keyOf(call)] = value
-		a.answers[engine.Question{Topic: engine.Draw, Name: call}] = sha256.Sum256(value)
+	for call, value := range result.Generated {
+		a.generated[s.keyOf(call)] = value
+		a.answers[engine.Question{Topic: engine.Generated, Name: call}] = sha256.Sum256(value)
 	}
 	return a, nil
 }
 
 func (a *attempt) answer(ctx context.Context, question engine.Question) ([]byte, error) {
-	a.sensitive = a.sensitive || question.Topic == engine.Draw
-	if a.cluster == nil && question.Topic == engine.Draw {
+	a.sensitive = a.sensitive || question.Topic == engine.Generated
+	if a.cluster == nil && question.Topic == engine.Generated {
 		return a.shared.get(a.request.Key, question.Name), nil
 	} else if a.cluster == nil {
 		return nil, nil
@@ -93,11 +96,12 @@ func (a *attempt) answer(ctx context.Context, question engine.Question) ([]byte,
 	case engine.Lookup:
 		return a.lookup(ctx, question)
 	default:
-		return a.drawn(ctx, question.Name)
+		return a.storedValue(ctx, question.Name)
 	}
 }
 
-// serves fails for a group that does not answer: to say no would have objects pruned.
+// serves fails for an API group that does not answer. If it answered no, the chart would leave
+// out objects, and channeld would prune them.
 func (a *attempt) serves(ctx context.Context, version string) ([]byte, error) {
 	group, _, _ := strings.Cut(version, "/")
 	if group == "v1" {
@@ -128,7 +132,8 @@ func (a *attempt) allServed(ctx context.Context) ([]byte, error) {
 
 func (a *attempt) lookup(ctx context.Context, question engine.Question) ([]byte, error) {
 	kind := schema.FromAPIVersionAndKind(question.APIVersion, question.Kind)
-	objects, err := a.cluster.Reader.Read(ctx, manifest.NewID(kind.GroupKind(), question.Namespace, question.Name), kind.Version)
+	id := manifest.NewID(kind.GroupKind(), question.Namespace, question.Name)
+	objects, err := a.cluster.Reader.Read(ctx, id, kind.Version)
 	if err != nil {
 		return nil, fmt.Errorf("lookup of a %s: %w", kind.Kind, err)
 	}
@@ -154,13 +159,16 @@ func (a *attempt) lookup(ctx context.Context, question engine.Question) ([]byte,
 	return json.Marshal(items[0])
 }
 
-// show returns an object as a template gets to see it, or nil.
-func (a *attempt) show(ctx context.Context, kind schema.GroupKind, object *unstructured.Unstructured) (*unstructured.Unstructured, error) {
+// show returns an object as a template may see it, or nil if the object is hidden.
+func (a *attempt) show(
+	ctx context.Context, kind schema.GroupKind, object *unstructured.Unstructured,
+) (*unstructured.Unstructured, error) {
 	summary := cluster.Describe(kind, object)
 	if slices.Contains(a.hidden, summary.ID) {
 		return nil, nil
 	}
-	isOwn := strings.HasPrefix(summary.Marks().File, path.Join(a.request.Path, "templates")) || strings.HasPrefix(summary.Marks().File, path.Join(a.request.Path, "charts"))
+	isFrom := func(dir string) bool { return strings.HasPrefix(summary.Marks().File, path.Join(a.request.Path, dir)) }
+	isOwn := isFrom("templates") || isFrom("charts")
 	if isOwn {
 		a.foundOwn = append(a.foundOwn, summary.ID)
 		if a.lookedUp == nil {
@@ -168,23 +176,23 @@ func (a *attempt) show(ctx context.Context, kind schema.GroupKind, object *unstr
 		}
 		a.lookedUp[summary.ID] = spec.ContentDigest(object)
 	}
-	// These change at every write, and with them the render would.
+	// These fields change at every write, so the chart would be rendered again after every write.
 	object.SetManagedFields(nil)
 	object.SetResourceVersion("")
 	if kind != manifest.Secret && summary.Annotations[manifest.SensitiveAnnotation] == "" {
 		return object, nil
 	}
 	a.sensitive = true
-	data, _ := object.Object["data"].(map[string]any)
 	var values []string
-	for _, value := range data {
+	for _, value := range untyped.Map(object.Object, "data") {
 		values = append(values, manifest.Hash(decode(value)))
 	}
 	a.foundValues = append(a.foundValues, values...)
-	// A chart that keeps its certificate by lookup would never take the one that is drawn anew.
-	if isOwn && a.mustHaveDrawn {
-		draws, err := a.cluster.drawsOf(ctx, a.request.Key)
-		if err != nil || slices.ContainsFunc(values, draws.isRetired) {
+	// A chart that keeps its certificate by lookup would never take a new certificate,
+	// so a Secret with a retired certificate is hidden.
+	if isOwn && a.needsStoredValues {
+		stored, err := a.cluster.generatedOf(ctx, a.request.Key)
+		if err != nil || slices.ContainsFunc(values, stored.isRetired) {
 			return nil, err
 		}
 	}
@@ -195,34 +203,35 @@ func (a *attempt) show(ctx context.Context, kind schema.GroupKind, object *unstr
 }
 
 func decode(value any) string {
-	text, _ := value.(string)
-	decoded, _ := base64.StdEncoding.DecodeString(text) // it is only hashed, or replaced
+	// Invalid base64 does no harm here, because the result is only compared or replaced.
+	decoded, _ := base64.StdEncoding.DecodeString(untyped.Text(value))
 	return string(decoded)
 }
 
 func usePlaceholders(kind schema.GroupKind, object *unstructured.Unstructured) {
 	if kind != manifest.Secret {
-		manifest.EditSensitive(object.Object, nil, object.GetAnnotations()[manifest.SensitiveAnnotation], func(value, _ any) any { return manifest.Placeholder(fmt.Sprint(value)) })
+		replace := func(value, _ any) any { return manifest.Placeholder(fmt.Sprint(value)) }
+		manifest.EditSensitive(object.Object, nil, object.GetAnnotations()[manifest.SensitiveAnnotation], replace)
 		return
 	}
-	object.SetAnnotations(nil) // tools keep whole copies of the Secret in them
-	data, _ := object.Object["data"].(map[string]any)
+	object.SetAnnotations(nil) // Tools such as kubectl keep a whole copy of the Secret in an annotation.
+	data := untyped.Map(object.Object, "data")
 	for key, value := range data {
 		data[key] = base64.StdEncoding.EncodeToString([]byte(manifest.Placeholder(decode(value))))
 	}
 }
 
-func (a *attempt) drawn(ctx context.Context, call string) ([]byte, error) {
-	draws, err := a.cluster.drawsOf(ctx, a.request.Key)
+func (a *attempt) storedValue(ctx context.Context, call string) ([]byte, error) {
+	stored, err := a.cluster.generatedOf(ctx, a.request.Key)
 	if err != nil {
 		return nil, err
 	}
-	if draws.missing() && a.mustHaveDrawn && !a.cluster.mayRedraw(a.request.Key) {
-		return nil, errors.New(spec.DrawsMissing(drawsID(a.request.Key)))
+	if stored.missing() && a.needsStoredValues && !a.cluster.mayRedraw(a.request.Key) {
+		return nil, errors.New(spec.DrawsMissing(generatedSecretID(a.request.Key)))
 	}
 	key := a.keyOf(call)
-	if a.isProbe && trackedText(key, draws.Values[key]) != "" {
+	if a.isProbe && trackedText(key, stored.Values[key]) != "" {
 		return nil, nil
 	}
-	return draws.Values[key], nil
+	return stored.Values[key], nil
 }

@@ -27,38 +27,40 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Cluster is what rendering knows of one. It only reads: what a chart draws is kept
-// here until a pass has saved it. It is safe for concurrent use.
+// Cluster gives charts what they need to know about a cluster. It never writes: the values that a
+// chart generates are kept in memory until a pass has saved them. It is safe for concurrent use.
 type Cluster struct {
 	Reader *live.Reader
 	Record *Record
 
 	used, drew atomic.Bool
 
-	mu    sync.Mutex
-	draws map[manifest.ReleaseKey]draws
-	// redraw holds the releases that may draw anew at their next render, and redrawn those that ever might.
-	redraw, redrawn sets.Set[manifest.ReleaseKey]
+	mu        sync.Mutex
+	generated map[manifest.ReleaseKey]generatedValues
+	// redraw holds the releases that may generate new values at their next render.
+	redraw sets.Set[manifest.ReleaseKey]
+	// redrawn holds every release that has ever been in redraw.
+	redrawn sets.Set[manifest.ReleaseKey]
 }
 
 // Used reports whether anything has been rendered that depends on the cluster.
 func (c *Cluster) Used() bool { return c.used.Load() }
 
-// Drew reports whether a chart has drawn a new value here.
+// Drew reports whether a chart has generated a new value in this process.
 func (c *Cluster) Drew() bool { return c.drew.Load() }
 
-// Forget drops all that is known and has been drawn here, for when another has held the Lease.
+// Forget drops everything that was read or generated. Call it when another process has held the Lease.
 func (c *Cluster) Forget() {
 	c.Reader.Forget()
 	c.Record.Forget()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.draws = nil
+	c.generated = nil
 }
 
-// Redraw has a release's certificates drawn anew, and anything that is missing.
+// Redraw makes a release's next render generate new certificates, and any values that are missing.
 func (c *Cluster) Redraw(ctx context.Context, release manifest.ReleaseKey) error {
-	present, err := c.drawsOf(ctx, release)
+	present, err := c.generatedOf(ctx, release)
 	if err != nil {
 		return err
 	}
@@ -69,7 +71,7 @@ func (c *Cluster) Redraw(ctx context.Context, release manifest.ReleaseKey) error
 	return nil
 }
 
-// Redrawn returns the releases for which somebody has accepted new values. Treat it as read-only.
+// Redrawn returns the releases for which a user has accepted new values. Do not change the set.
 func (c *Cluster) Redrawn() sets.Set[manifest.ReleaseKey] {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -82,29 +84,31 @@ func (c *Cluster) mayRedraw(release manifest.ReleaseKey) bool {
 	return c.redraw.Has(release)
 }
 
-func (c *Cluster) remember(release manifest.ReleaseKey, d draws) {
+func (c *Cluster) remember(release manifest.ReleaseKey, d generatedValues) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.draws == nil {
-		c.draws = map[manifest.ReleaseKey]draws{}
+	if c.generated == nil {
+		c.generated = map[manifest.ReleaseKey]generatedValues{}
 	}
-	c.draws[release] = d
+	c.generated[release] = d
 	delete(c.redraw, release)
 }
 
-// drawsOf returns what the release's Secret holds, and what has been drawn since.
-func (c *Cluster) drawsOf(ctx context.Context, release manifest.ReleaseKey) (draws, error) {
-	secret, err := c.Object(ctx, drawsID(release))
-	var stored draws
+// generatedOf returns the values in the release's Secret, and the values that are not saved yet.
+func (c *Cluster) generatedOf(ctx context.Context, release manifest.ReleaseKey) (generatedValues, error) {
+	secret, err := c.Object(ctx, generatedSecretID(release))
+	var stored generatedValues
 	if secret != nil {
-		stored = drawsIn(secret)
+		stored = generatedIn(secret)
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return stored.over(c.draws[release]), err
+	return stored.over(c.generated[release]), err
 }
 
-func (c *Cluster) recordOf(ctx context.Context, chart *render.Chart) (entry record.Release, recorded bool, err error) {
+func (c *Cluster) recordOf(
+	ctx context.Context, chart *render.Chart,
+) (entry record.Release, recorded bool, err error) {
 	c.used.Store(true)
 	state, err := c.Record.state(ctx, chart.Channel)
 	if err == nil {
@@ -133,12 +137,12 @@ func (c *Cluster) Definition(ctx context.Context, kind schema.GroupKind) (*unstr
 	}
 	definition, err := c.Object(ctx, manifest.NewID(manifest.CRD, "", resource.GroupResource().String()))
 	if apierrors.IsForbidden(err) {
-		return nil, nil // under a Role, how a value is written has to do
+		return nil, nil // A Role cannot read definitions. A value's type then follows from its quotes.
 	}
 	return definition, err
 }
 
-// probes is how many of a release's objects are looked for, to tell whether it is new.
+// probes is how many of a release's objects are looked up, to tell whether the release is new.
 const probes = 6
 
 // existing returns some of a release's objects that the cluster has already.
@@ -148,8 +152,8 @@ func (c *Cluster) existing(ctx context.Context, a *attempt) (found []*live.Objec
 		object := rendered.InRelease(a.request.Key)
 		kind := object.GroupKind()
 		id := object.InScope(manifest.LikelyNamespaced(kind), "")
-		switch {
-		case object.Hook != nil || object.Skip != "" || object.Stage() == manifest.StageDefinitions || object.Stage() == manifest.StageCustom:
+		switch stage := object.Stage(); {
+		case object.Hook != nil || object.Skip != "" || stage == manifest.StageDefinitions || stage == manifest.StageCustom:
 		case manifest.IsWorkload(kind) || kind == manifest.PersistentVolumeClaim || kind == manifest.Secret:
 			lasting = append(lasting, id)
 		default:
@@ -168,21 +172,21 @@ func (c *Cluster) existing(ctx context.Context, a *attempt) (found []*live.Objec
 	return found, nil
 }
 
-// keep makes an attempt the release's rendering, and its draws the release's. There may
-// be some though it has asked for none, as when lookup has served.
+// keep turns an attempt into the release's rendering, and stores the attempt's generated values. The
+// release may have stored values although the attempt has asked for none, because lookup has found them.
 func (c *Cluster) keep(ctx context.Context, a *attempt) (*render.Rendering, error) {
 	rendering, key := a.rendering(), a.request.Key
-	if a.err != nil && a.mustHaveDrawn {
+	if a.err != nil && a.needsStoredValues {
 		rendering.Err = errors.Join(a.err, c.adviceOnLostSecret(ctx, a))
 	}
-	var all draws
-	hasDraws := a.err == nil && (a.mustHaveDrawn || len(a.draws) > 0)
-	if hasDraws {
-		before, err := c.drawsOf(ctx, key)
+	var all generatedValues
+	hasGenerated := a.err == nil && (a.needsStoredValues || len(a.generated) > 0)
+	if hasGenerated {
+		before, err := c.generatedOf(ctx, key)
 		if err != nil {
 			return nil, about(a.request.Chart, err)
 		}
-		all = before.over(draws{Values: a.draws, Homes: a.newHomes(before)})
+		all = before.over(generatedValues{Values: a.generated, Homes: a.newHomes(before)})
 		c.remember(key, all)
 		if len(all.Values) > len(before.Values) {
 			c.drew.Store(true)
@@ -194,7 +198,9 @@ func (c *Cluster) keep(ctx context.Context, a *attempt) (*render.Rendering, erro
 			return nil, about(a.request.Chart, err)
 		}
 		rendering.GeneratedSecret, rendering.Release.DrawsName = secret, secret.Name
-		inUse := all.certificates(func(key, digest string) bool { return a.draws[key] != nil || slices.Contains(a.foundValues, digest) })
+		inUse := all.certificates(func(key, digest string) bool {
+			return a.generated[key] != nil || slices.Contains(a.foundValues, digest)
+		})
 		for _, digest := range slices.Sorted(maps.Keys(inUse)) {
 			rendering.Release.Certificates = append(rendering.Release.Certificates, inUse[digest])
 		}
@@ -203,8 +209,8 @@ func (c *Cluster) keep(ctx context.Context, a *attempt) (*render.Rendering, erro
 	replay.request.Chart = &render.Chart{Path: a.request.Path, Key: key, Channel: a.request.Channel}
 	release := rendering.Release
 	rendering.Current = func(ctx context.Context) bool {
-		if hasDraws {
-			if now, err := c.drawsOf(ctx, key); err != nil || !reflect.DeepEqual(now, all) {
+		if hasGenerated {
+			if now, err := c.generatedOf(ctx, key); err != nil || !reflect.DeepEqual(now, all) {
 				return false
 			}
 		}
@@ -215,16 +221,17 @@ func (c *Cluster) keep(ctx context.Context, a *attempt) (*render.Rendering, erro
 
 // adviceOnLostSecret is for a chart that refuses an upgrade because its Secret is gone.
 func (c *Cluster) adviceOnLostSecret(ctx context.Context, a *attempt) error {
-	saved, _ := c.drawsOf(ctx, a.request.Key) // it is only advice
+	saved, _ := c.generatedOf(ctx, a.request.Key) // After an error there is simply no advice.
 	for _, name := range a.missed {
 		if saved.Homes.holds(manifest.Secret.Kind, name) {
-			return about(a.request.Chart, fmt.Errorf("the chart's Secret %s is missing: create it again; what the chart has drawn for it is in %s", name, drawsID(a.request.Key)))
+			const advice = "the chart's Secret %s is missing: create it again; what the chart has drawn for it is in %s"
+			return about(a.request.Chart, fmt.Errorf(advice, name, generatedSecretID(a.request.Key)))
 		}
 	}
 	return nil
 }
 
-// sameOccasion reports whether an install is still one, and the server's version the same.
+// sameOccasion reports whether the server's version is unchanged, and an install has not become an upgrade.
 func (c *Cluster) sameOccasion(ctx context.Context, release spec.Release, request engine.Request) bool {
 	recorded, _, err := c.recordOf(ctx, request.Chart)
 	hasMovedOn := recorded.Upgraded || recorded.Installed != "" && recorded.Installed != release.Digest
@@ -235,7 +242,8 @@ func (c *Cluster) sameOccasion(ctx context.Context, release spec.Release, reques
 	return err == nil && version == request.KubeVersion
 }
 
-// sameAnswers has a copy of the attempt as its receiver, since answering takes notes.
+// sameAnswers reports whether the cluster still gives the attempt's answers. Its receiver is a
+// copy, because answering a question changes the attempt.
 func (a attempt) sameAnswers(ctx context.Context) bool {
 	a.lookedUp = nil
 	for question, before := range a.answers {

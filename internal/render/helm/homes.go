@@ -15,17 +15,18 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// A template's calls are known only by their order, which shifts when a lookup begins to
-// answer, an option is turned on or a list grows. A password must not pass to somebody
-// else then. So each belongs to its homes: the fields in which it was first seen.
-
-// homes holds, by the key of a draw, fields as "Kind/name.path".
+// homes holds, for the key of each generated value, the fields in which the value was first seen.
+// A field is written as "Kind/name.path".
+//
+// A template's calls of a function such as randAlphaNum are known only by their order. The order
+// shifts when a lookup begins to find something, an option is turned on or a list grows. One user's
+// password must not move to another user then, so each value stays with its homes.
 type homes map[string][]string
 
-// shortestTracked keeps a text from being found in others by chance.
+// shortestTracked is the minimum length of a tracked text. A shorter text might appear in a field by chance.
 const shortestTracked = 8
 
-// trackedText returns a drawn text that can be recognised in objects, or "".
+// trackedText returns a generated value if it is a text that can be recognized in objects, or "".
 func trackedText(key string, value json.RawMessage) string {
 	var text string
 	if !engine.IsRandomText(key) || json.Unmarshal(value, &text) != nil || len(text) < shortestTracked {
@@ -34,10 +35,10 @@ func trackedText(key string, value json.RawMessage) string {
 	return text
 }
 
-// homesIn returns where some objects have each drawn text, as it is or in base64.
-func homesIn(objects []*manifest.Object, drawn map[string]json.RawMessage) homes {
+// homesIn returns the fields of objects that contain each generated text, plainly or in base64.
+func homesIn(objects []*manifest.Object, generated map[string]json.RawMessage) homes {
 	forms := map[string][]string{}
-	for key, value := range drawn {
+	for key, value := range generated {
 		if text := trackedText(key, value); text != "" {
 			forms[key] = []string{strings.ToLower(text), strings.ToLower(base64.StdEncoding.EncodeToString([]byte(text)))}
 		}
@@ -85,7 +86,7 @@ func eachText(field string, node any, visit func(field, text string)) {
 	}
 }
 
-// strays reports whether any draw that has homes has been seen elsewhere, or a new one in another's.
+// strays reports whether a value has been seen outside its homes, or a new value in the home of another value.
 func (h homes) strays(seen homes) bool {
 	taken := sets.New(slices.Concat(slices.Collect(maps.Values(h))...)...)
 	for key, fields := range seen {
@@ -97,14 +98,14 @@ func (h homes) strays(seen homes) bool {
 	return false
 }
 
-// assign returns, for each call, the key of the draw that it is to get. probed is where
-// each call's result goes, and has an entry for every call.
+// assign returns, for each call, the key of the value that the call is to get. probed holds
+// the fields that the result of each call goes into, and has an entry for every call.
 func (h homes) assign(probed homes) map[string]string {
 	assigned, given := map[string]string{}, sets.New[string]()
 	calls := slices.Sorted(maps.Keys(probed))
 	give := func(call string, keys ...string) {
 		for _, key := range keys {
-			fits := engine.SameKindOfDraw(call, key) && sets.New(h[key]...).HasAny(probed[call]...)
+			fits := engine.SameGenerator(call, key) && sets.New(h[key]...).HasAny(probed[call]...)
 			if assigned[call] == "" && fits && !given.Has(key) {
 				assigned[call] = key
 				given.Insert(key)
@@ -129,7 +130,7 @@ func (h homes) assign(probed homes) map[string]string {
 	return assigned
 }
 
-// with returns the homes together with others.
+// with returns the union of two sets of homes.
 func (h homes) with(others homes) homes {
 	if len(h)+len(others) == 0 {
 		return nil
@@ -145,7 +146,7 @@ func (h homes) with(others homes) homes {
 	return joined
 }
 
-// holds reports whether an object is a home.
+// holds reports whether any field of an object is a home.
 func (h homes) holds(kind, name string) bool {
 	isIn := func(field string) bool { return strings.HasPrefix(field, kind+"/"+name+".") }
 	return slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(h))...), isIn)

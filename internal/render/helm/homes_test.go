@@ -8,7 +8,7 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-func TestACallGetsTheDrawWhoseHomeItFills(t *testing.T) {
+func TestACallGetsTheValueWhoseHomeItFills(t *testing.T) {
 	const first, second, longer = "a.yaml randAlpha 000000000000 1", "a.yaml randAlpha 000000000000 2", "a.yaml randAlpha 111111111111 1"
 	saved := homes{first: {"bob"}, second: {"carol"}}
 	anew := func(call string, fields ...string) string { return call + " " + manifest.Hash(fields...)[:8] }

@@ -19,12 +19,11 @@ func parse(result *engine.Result) (objects []*manifest.Object, err error) {
 		errs = append(errs, fault)
 	}
 	reader := manifest.Reader{Spend: new(manifest.Budget).Spend, LastKeyWins: true}
-	parsed, failures := parallel.Try(result.Files, runtime.GOMAXPROCS(0), func(file render.File) ([]*manifest.Object, error) {
-		return reader.Parse(file.Name, file.Data)
-	})
+	parseFile := func(file render.File) ([]*manifest.Object, error) { return reader.Parse(file.Name, file.Data) }
+	parsed, failures := parallel.Try(result.Files, runtime.GOMAXPROCS(0), parseFile)
 	for i, file := range result.Files {
 		for _, object := range parsed[i] {
-			object.Position.Line = 0 // it is not the template's
+			object.Position.Line = 0 // A line of the output is not a line of the template.
 			objects = append(objects, object)
 		}
 		if failures[i] != nil {
@@ -34,7 +33,8 @@ func parse(result *engine.Result) (objects []*manifest.Object, err error) {
 	return objects, errors.Join(errs...)
 }
 
-// outputFault is no manifest.ErrNotManifest, for which a file would only be skipped.
+// outputFault rewords an error in a template's output. The result does not wrap err, because a
+// file that fails with manifest.ErrNotManifest would only be skipped.
 func outputFault(file string, err error) error {
 	lines := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(file) + `(:\d+)?: `)
 	message := lines.ReplaceAllStringFunc(err.Error(), func(place string) string {

@@ -12,14 +12,15 @@ import (
 	"channeld.io/channeld/internal/record"
 )
 
-// Record is the channel's record as rendering sees it. A source is read before its
-// channel's first pass, and so the record is read for it, once, and only if a chart asks.
+// Record gives charts access to the channel's record. The source is loaded before the first pass
+// has read the record, so Record reads it too. It does so once, and only if a chart needs it.
 type Record struct {
 	Connection     *live.Connection
 	StateNamespace string
-	// Channel is empty if the user has named none. It is then named after its channel file, or the source.
+	// Channel is empty if the user has named none. The channel is then named after its
+	// channel file, or after SourceName.
 	Channel, SourceName string
-	// Namespace is -n, if that was given.
+	// Namespace is the value of the flag -n, or empty.
 	Namespace string
 
 	mu     sync.Mutex
@@ -27,21 +28,21 @@ type Record struct {
 	passes func() *record.State
 }
 
-// Follow has the record taken from passes, while they know it.
+// Follow makes Record use the record that passes returns, whenever that is not nil.
 func (r *Record) Follow(passes func() *record.State) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.passes = passes
 }
 
-// Forget makes the next look read the record again.
+// Forget makes the next render read the record again.
 func (r *Record) Forget() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.stored, r.passes = nil, nil
 }
 
-// state is given the name that a channel file has for the channel, if any.
+// state returns the record. channelName is the name in the channel file, or empty.
 func (r *Record) state(ctx context.Context, channelName string) (*record.State, error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -69,7 +70,8 @@ func (r *Record) DefaultNamespace(ctx context.Context, channelName string) (stri
 	case err != nil:
 		return "", err
 	case state.Namespace == "" && len(state.Addons) > 0:
-		return "", errors.New("the channel's record does not say yet which namespace it uses: pass -n, or name one for the chart")
+		return "", errors.New("the channel's record does not say yet which namespace it uses: " +
+			"pass -n, or name one for the chart")
 	}
 	return cmp.Or(state.Namespace, metav1.NamespaceDefault), nil
 }

@@ -1,5 +1,5 @@
-// Package helm renders a chart as a release in one cluster: it answers what the
-// templates ask, keeps what they draw, and tells an install from an upgrade.
+// Package helm renders a chart as a release in one cluster: it answers the templates'
+// questions, keeps the values that they generate, and tells an install from an upgrade.
 package helm
 
 import (
@@ -16,10 +16,10 @@ import (
 
 // Renderer renders the charts of one channel. It is safe for concurrent use.
 type Renderer struct {
-	// Cluster is nil where there is none. Charts then see KubeVersion, if that is set.
+	// Cluster is nil if there is no cluster. Charts then see KubeVersion, if KubeVersion is set.
 	Cluster     *Cluster
 	KubeVersion string
-	// Draws, if set, serves where there is no cluster.
+	// Draws, if set, keeps the generated values when there is no cluster.
 	Draws *SharedDraws
 }
 
@@ -27,19 +27,24 @@ type Renderer struct {
 func (r *Renderer) Render(ctx context.Context, chart *render.Chart) *render.Rendering {
 	rendering, err := r.render(ctx, chart)
 	if err != nil {
-		return &render.Rendering{Release: spec.Release{Key: chart.Key}, ClusterErr: err, Current: func(context.Context) bool { return false }}
+		return &render.Rendering{
+			Release:    spec.Release{Key: chart.Key},
+			ClusterErr: err,
+			Current:    func(context.Context) bool { return false },
+		}
 	}
 	return rendering
 }
 
 func (r *Renderer) render(ctx context.Context, chart *render.Chart) (*render.Rendering, error) {
-	setting := setting{cluster: r.Cluster, shared: r.Draws, request: engine.Request{Chart: chart, KubeVersion: r.KubeVersion, Offline: r.Cluster == nil}}
+	request := engine.Request{Chart: chart, KubeVersion: r.KubeVersion, Offline: r.Cluster == nil}
+	setting := setting{cluster: r.Cluster, shared: r.Draws, request: request}
 	if r.Cluster == nil {
 		a, err := setting.run(ctx)
 		if err != nil {
 			return nil, err
 		}
-		r.Draws.keep(chart.Key, a.draws)
+		r.Draws.keep(chart.Key, a.generated)
 		return a.rendering(), nil
 	}
 	recorded, isRecorded, err := r.Cluster.recordOf(ctx, chart)
@@ -53,10 +58,10 @@ func (r *Renderer) render(ctx context.Context, chart *render.Chart) (*render.Ren
 	if r.Cluster.Reader.Connection.WithoutSecrets {
 		return r.renderWithoutSecrets(ctx, setting, recorded)
 	}
-	setting.request.IsUpgrade, setting.mustHaveDrawn = recorded.Upgraded, recorded.Drawn
+	setting.request.IsUpgrade, setting.needsStoredValues = recorded.Upgraded, recorded.Drawn
 	a, err := setting.settle(ctx)
 	if err == nil && a.err == nil && !recorded.Upgraded {
-		a, err = r.asUpgradeIfItIsOne(ctx, a, recorded, isRecorded)
+		a, err = r.upgradeIfInstalled(ctx, a, recorded, isRecorded)
 	}
 	if err != nil {
 		return nil, err
@@ -64,8 +69,11 @@ func (r *Renderer) render(ctx context.Context, chart *render.Chart) (*render.Ren
 	return r.Cluster.keep(ctx, a)
 }
 
-// renderWithoutSecrets draws anew. A chart that refuses an upgrade without its Secret is rendered as an install.
-func (r *Renderer) renderWithoutSecrets(ctx context.Context, s setting, recorded record.Release) (*render.Rendering, error) {
+// renderWithoutSecrets generates new values, because the stored values cannot be read. A chart that
+// refuses an upgrade without its Secret is rendered as an install.
+func (r *Renderer) renderWithoutSecrets(
+	ctx context.Context, s setting, recorded record.Release,
+) (*render.Rendering, error) {
 	s.request.IsUpgrade = recorded.Upgraded
 	a, err := s.settle(ctx)
 	if err == nil && a.err != nil && len(a.missed) > 0 {
@@ -78,7 +86,10 @@ func (r *Renderer) renderWithoutSecrets(ctx context.Context, s setting, recorded
 	return a.rendering(), nil
 }
 
-func (r *Renderer) asUpgradeIfItIsOne(ctx context.Context, install *attempt, recorded record.Release, isRecorded bool) (*attempt, error) {
+// upgradeIfInstalled renders the chart again as an upgrade if an earlier version of the release is installed.
+func (r *Renderer) upgradeIfInstalled(
+	ctx context.Context, install *attempt, recorded record.Release, isRecorded bool,
+) (*attempt, error) {
 	upgrade := install.setting
 	upgrade.request.IsUpgrade, upgrade.hidden, upgrade.assigned, upgrade.probed = true, nil, nil, nil
 	if isRecorded {
@@ -91,13 +102,14 @@ func (r *Renderer) asUpgradeIfItIsOne(ctx context.Context, install *attempt, rec
 	if err != nil || len(existing) == 0 {
 		return install, err
 	}
-	// Without the record, only the objects can tell that channeld has installed them.
-	upgrade.mustHaveDrawn = slices.ContainsFunc(existing, func(object *live.Object) bool { return object.Marks().Channel != "" })
+	isOurs := func(object *live.Object) bool { return object.Marks().Channel != "" }
+	// Without the record, only the objects' marks show that channeld has installed the release.
+	upgrade.needsStoredValues = slices.ContainsFunc(existing, isOurs)
 	return upgrade.settle(ctx)
 }
 
-// settle renders a chart. One that declares an object only while lookup does not find
-// it would have it created and pruned for ever, so such objects are hidden from it.
+// settle renders a chart. Some charts declare an object only while lookup does not find the object.
+// channeld would create and prune such an object for ever, so settle hides the object from lookup.
 func (s setting) settle(ctx context.Context) (*attempt, error) {
 	first, err := s.runAtHome(ctx)
 	if err != nil || first.err != nil {
@@ -114,14 +126,14 @@ func (s setting) settle(ctx context.Context) (*attempt, error) {
 	return first, nil
 }
 
-// runAtHome renders a chart such that each saved text ends up where it has been before.
+// runAtHome renders a chart so that each stored value goes into the same fields as before; see homes.
 func (s setting) runAtHome(ctx context.Context) (*attempt, error) {
 	first, err := s.run(ctx)
-	if err != nil || first.err != nil || len(first.draws) == 0 {
+	if err != nil || first.err != nil || len(first.generated) == 0 {
 		return first, err
 	}
-	saved, err := s.cluster.drawsOf(ctx, s.request.Key)
-	if err != nil || !saved.Homes.strays(homesIn(first.objects, first.draws)) {
+	saved, err := s.cluster.generatedOf(ctx, s.request.Key)
+	if err != nil || !saved.Homes.strays(homesIn(first.objects, first.generated)) {
 		return first, err
 	}
 
@@ -131,8 +143,8 @@ func (s setting) runAtHome(ctx context.Context) (*attempt, error) {
 	if err != nil || probe.err != nil {
 		return probe, err
 	}
-	s.probed = homesIn(probe.objects, probe.draws)
-	for call, value := range probe.draws {
+	s.probed = homesIn(probe.objects, probe.generated)
+	for call, value := range probe.generated {
 		if trackedText(call, value) != "" && s.probed[call] == nil {
 			s.probed[call] = []string{}
 		}
@@ -141,14 +153,14 @@ func (s setting) runAtHome(ctx context.Context) (*attempt, error) {
 	return s.run(ctx)
 }
 
-// newHomes returns those that the attempt has found out. Where a saved text turns up
-// says nothing, since lookup may have brought it there.
-func (a *attempt) newHomes(saved draws) homes {
+// newHomes returns the homes that the attempt has discovered. A value that already has homes gets
+// no new home merely by appearing in a field, because lookup may have copied the value there.
+func (a *attempt) newHomes(saved generatedValues) homes {
 	found := homes{}
 	for call, fields := range a.probed {
 		found[a.keyOf(call)] = fields
 	}
-	for key, fields := range homesIn(a.objects, a.draws) {
+	for key, fields := range homesIn(a.objects, a.generated) {
 		if saved.Homes[key] == nil {
 			found[key] = fields
 		}
@@ -171,7 +183,7 @@ func (a *attempt) digest() string {
 }
 
 func (a *attempt) rendering() *render.Rendering {
-	// What is cached must not keep the chart's files alive.
+	// The rendering is cached, and must not keep the chart's files in memory.
 	setting := a.setting
 	setting.request.Chart, setting.request.Placeholders = nil, true
 	return &render.Rendering{

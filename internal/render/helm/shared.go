@@ -7,7 +7,8 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// SharedDraws gives all renders of a release the same random values. The zero value is ready.
+// SharedDraws gives all renders of a release the same generated values when there is no cluster.
+// The zero value is ready.
 type SharedDraws struct{ values sync.Map }
 
 func (s *SharedDraws) get(release manifest.ReleaseKey, call string) []byte {
@@ -15,12 +16,12 @@ func (s *SharedDraws) get(release manifest.ReleaseKey, call string) []byte {
 		return nil
 	}
 	value, _ := s.values.Load([2]string{string(release), call})
-	drawn, _ := value.(json.RawMessage)
-	return drawn
+	stored, _ := value.(json.RawMessage)
+	return stored
 }
 
-func (s *SharedDraws) keep(release manifest.ReleaseKey, draws map[string]json.RawMessage) {
-	for call, value := range draws {
+func (s *SharedDraws) keep(release manifest.ReleaseKey, generated map[string]json.RawMessage) {
+	for call, value := range generated {
 		if s != nil {
 			s.values.Store([2]string{string(release), call}, value)
 		}

@@ -22,10 +22,11 @@ type capabilities struct {
 	APIVersions versionSet
 }
 
-// versionSet is a list, since templates may range over it. It is filled only for those that may.
+// versionSet is a list, because templates may range over it. The cluster's versions are in the
+// list only if a template uses the whole list.
 type versionSet []string
 
-// known is what the child can tell by itself of API versions.
+// known holds the API versions that the child knows without asking its parent.
 var known struct {
 	given   []string
 	crds    []chart.CRD
@@ -40,17 +41,18 @@ func (versionSet) Has(version string) bool {
 	return !known.offline && len(parent.ask(Question{Topic: Serves, APIVersion: version})) > 0
 }
 
-// isDefinedByChart counts what is in crds/ as served, since Helm installs that before it renders.
+// isDefinedByChart counts the definitions in crds/ as served, because Helm installs them before it renders.
 func isDefinedByChart(version string) bool {
 	group, _, _ := strings.Cut(version, "/")
 	for _, crd := range known.crds {
 		if !strings.Contains(group, ".") || !bytes.Contains(crd.File.Data, []byte(group)) {
 			continue
 		}
-		objects, _ := manifest.Parse(crd.Filename, crd.File.Data) // the parent reports what does not parse
+		objects, _ := manifest.Parse(crd.Filename, crd.File.Data) // The parent reports a file that does not parse.
 		for _, object := range objects {
 			d := object.Defines
-			if d != nil && slices.ContainsFunc(d.Served, func(v string) bool { return version == d.Group+"/"+v || version == d.Group+"/"+v+"/"+d.Kind }) {
+			matches := func(v string) bool { return version == d.Group+"/"+v || version == d.Group+"/"+v+"/"+d.Kind }
+			if d != nil && slices.ContainsFunc(d.Served, matches) {
 				return true
 			}
 		}

@@ -7,7 +7,8 @@ import (
 )
 
 // templatePlace matches how each of the engine's errors begins.
-var templatePlace = regexp.MustCompile(`^(?:(?:parse|execution) error (?:at|in) \(|template: )?([^\s:()]+/[^\s:()]+)(:\d+)?(?::\d+)?\)?:?\s*`)
+var templatePlace = regexp.MustCompile(
+	`^(?:(?:parse|execution) error (?:at|in) \(|template: )?([^\s:()]+/[^\s:()]+)(:\d+)?(?::\d+)?\)?:?\s*`)
 
 func templateFault(chartPath string, err error) Fault {
 	text := strings.Join(strings.Fields(err.Error()), " ")
@@ -20,7 +21,8 @@ func templateFault(chartPath string, err error) Fault {
 
 var schemaLine = regexp.MustCompile(`(?m)^\s*- at '([^':]*)': (.*)$`)
 
-// schemaFaults names each value in the place, which is shown even where the message is not.
+// schemaFaults puts the path of each invalid value into the Fault's Place, because the place is
+// shown even when the message is masked.
 func schemaFaults(chartPath string, err error) (faults []Fault) {
 	file := path.Join(chartPath, "values.schema.json")
 	for _, match := range schemaLine.FindAllStringSubmatch(err.Error(), -1) {

@@ -13,14 +13,15 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// announceTemplates has each template say when it begins and ends, which the engine
-// tells no function. It adds no line, so errors keep their numbers.
+// announceTemplates makes each template report when it begins and ends, because Helm's engine does
+// not tell a function which template calls it. No line is added, so errors keep their line numbers.
 func announceTemplates(c *chart.Chart) {
-	templates := slices.Clone(c.Templates) // two aliases of a subchart share theirs
+	templates := slices.Clone(c.Templates) // Two aliases of a subchart share one list of templates.
 	for i, file := range templates {
 		if !strings.HasPrefix(path.Base(file.Name), "_") {
 			name := path.Join(c.ChartFullPath(), file.Name)
-			templates[i] = &common.File{Name: file.Name, Data: fmt.Appendf(nil, "{{beginTemplate %q}}%s{{endTemplate}}", name, file.Data)}
+			announced := fmt.Appendf(nil, "{{beginTemplate %q}}%s{{endTemplate}}", name, file.Data)
+			templates[i] = &common.File{Name: file.Name, Data: announced}
 		}
 	}
 	c.Templates = templates
@@ -29,13 +30,13 @@ func announceTemplates(c *chart.Chart) {
 	}
 }
 
-// functions returns those of a template that would make two renders differ.
-func functions(chartPath string, draws *draws) template.FuncMap {
-	all := draws.functions()
-	depth := 0 // a template may include another, as for a checksum
+// functions returns replacements for the template functions that would make two renders differ.
+func functions(chartPath string, generator *generator) template.FuncMap {
+	all := generator.functions()
+	depth := 0 // A template may include another template, for example to compute a checksum.
 	all["beginTemplate"] = func(name string) string {
 		if depth == 0 {
-			draws.template = inSource("", name)
+			generator.template = inSource("", name)
 			parent.template.Store(new(inSource(chartPath, name)))
 		}
 		depth++
@@ -46,7 +47,7 @@ func functions(chartPath string, draws *draws) template.FuncMap {
 		return ""
 	}
 	all["lookup"] = lookup
-	// Sprig's own go by the order of a Go map.
+	// Sprig's keys and values use the random order of a Go map.
 	all["keys"] = func(dicts ...map[string]any) []string {
 		keys := []string{}
 		for _, dict := range dicts {

@@ -21,7 +21,7 @@ import (
 	"channeld.io/channeld/internal/render"
 )
 
-// renderInChild does in the child what helm install does before it writes.
+// renderInChild does everything that helm install does before it writes to the cluster.
 func renderInChild(request Request) *Result {
 	c, err := load(request.Chart)
 	if err != nil {
@@ -49,7 +49,7 @@ func renderInChild(request Request) *Result {
 	}
 	// Placeholders need not fit the schema.
 	if !request.Placeholders {
-		merged, _ := top.Table("Values") // it has just been put there
+		merged, _ := top.Table("Values") // The call above has added this table.
 		if err := util.ValidateAgainstSchema(c, merged); err != nil {
 			return &Result{Faults: schemaFaults(request.Path, err)}
 		}
@@ -57,8 +57,9 @@ func renderInChild(request Request) *Result {
 	top["Capabilities"] = capabilities
 
 	announceTemplates(c)
-	draws := newDraws(request.Placeholders)
-	files, err := engine.Engine{CustomTemplateFuncs: functions(request.Path, draws)}.RenderWithContext(context.Background(), c, top)
+	generator := newGenerator(request.Placeholders)
+	helm := engine.Engine{CustomTemplateFuncs: functions(request.Path, generator)}
+	files, err := helm.RenderWithContext(context.Background(), c, top)
 	if err != nil {
 		return &Result{Faults: []Fault{templateFault(request.Path, err)}}
 	}
@@ -67,7 +68,7 @@ func renderInChild(request Request) *Result {
 			files[crd.Filename] = string(crd.File.Data)
 		}
 	}
-	return resultOf(request.Path, files, draws)
+	return resultOf(request.Path, files, generator)
 }
 
 func load(source *render.Chart) (*chart.Chart, error) {
@@ -86,7 +87,8 @@ func prepare(c *chart.Chart, values map[string]any, request Request) (*capabilit
 	case request.Version != "" && strings.TrimPrefix(request.Version, "v") != strings.TrimPrefix(c.Metadata.Version, "v"):
 		return nil, fmt.Errorf("the chart has version %s, and its entry asks for %s", c.Metadata.Version, request.Version)
 	case chartutil.ValidateReleaseName(request.ReleaseName) != nil:
-		return nil, fmt.Errorf("%q cannot name a release: set releaseName, or the annotation channeld.io/release-name, to at most 53 lower-case letters, digits, - and .", request.ReleaseName) //nolint:revive,staticcheck // the full stop is one of the characters
+		return nil, fmt.Errorf("%q cannot name a release: set releaseName, or the annotation %s, to %s",
+			request.ReleaseName, render.ReleaseNameAnnotation, "at most 53 lower-case letters, digits, - and .")
 	}
 	if err := checkDependencies(c); err != nil {
 		return nil, err
@@ -98,16 +100,19 @@ func prepare(c *chart.Chart, values map[string]any, request Request) (*capabilit
 	if err != nil {
 		return nil, err
 	}
-	if wanted := c.Metadata.KubeVersion; wanted != "" && !chartutil.IsCompatibleRange(wanted, capabilities.KubeVersion.String()) {
-		return nil, fmt.Errorf("the chart's kubeVersion is %q, and Kubernetes is %s", wanted, capabilities.KubeVersion.Version)
+	wanted := c.Metadata.KubeVersion
+	if wanted != "" && !chartutil.IsCompatibleRange(wanted, capabilities.KubeVersion.String()) {
+		return nil, fmt.Errorf("the chart's kubeVersion is %q, and Kubernetes is %s",
+			wanted, capabilities.KubeVersion.Version)
 	}
 	return capabilities, nil
 }
 
-// checkDependencies matters for deletes: without a subchart, its objects would be pruned.
+// checkDependencies refuses a chart that lacks a subchart. Otherwise the subchart's objects would be pruned.
 func checkDependencies(c *chart.Chart) error {
 	for _, needed := range c.Metadata.Dependencies {
-		if !slices.ContainsFunc(c.Dependencies(), func(present *chart.Chart) bool { return present.Name() == needed.Name }) {
+		isNeeded := func(present *chart.Chart) bool { return present.Name() == needed.Name }
+		if !slices.ContainsFunc(c.Dependencies(), isNeeded) {
 			return fmt.Errorf("dependency %s is not in charts/: run helm dependency build, and commit the result", needed.Name)
 		}
 	}
@@ -120,11 +125,11 @@ func inSource(chartPath, name string) string {
 	return path.Join(chartPath, within)
 }
 
-// separator is what Helm splits at, also where a template has left no line break after it.
+// separator matches where Helm splits documents. Helm splits there even if no line break follows.
 var separator = regexp.MustCompile(`(?m)^---[ \t]*`)
 
-func resultOf(chartPath string, files map[string]string, draws *draws) *Result {
-	result, size := &Result{Draws: draws.used}, 0
+func resultOf(chartPath string, files map[string]string, generator *generator) *Result {
+	result, size := &Result{Generated: generator.used}, 0
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		text := files[name]
 		if strings.HasSuffix(name, "NOTES.txt") || strings.TrimSpace(text) == "" {
@@ -132,7 +137,8 @@ func resultOf(chartPath string, files map[string]string, draws *draws) *Result {
 		}
 		size += len(text)
 		if size > maxOutput {
-			return failed(inSource(chartPath, name), fmt.Sprintf("the chart renders more than the limit of %d MiB", maxOutput>>20))
+			message := fmt.Sprintf("the chart renders more than the limit of %d MiB", maxOutput>>20)
+			return failed(inSource(chartPath, name), message)
 		}
 		documents := []string{text}
 		if strings.Contains(text, "---") {

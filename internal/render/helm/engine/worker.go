@@ -14,15 +14,15 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// The limits on one chart. Time is that of the processor, so a busy machine breaks no chart.
+// These are the limits on one chart. The time is processor time, so a busy machine breaks no chart.
 const (
 	maxTime   = 15 * time.Second
 	maxMemory = 512 << 20
 	maxOutput = manifest.MaxFileSize
 )
 
-// parent is the child's end of the pipes. It is a global because templates reach it
-// through a value that has to be a plain list; see versionSet.
+// parent is the child's end of the pipes. It is a global variable because versionSet needs
+// it, and a versionSet must be a plain list that can hold nothing else.
 var parent link
 
 type link struct {
@@ -30,7 +30,7 @@ type link struct {
 	requests *gob.Decoder
 	messages *gob.Encoder
 	answers  map[Question][]byte
-	// template is the file that is being rendered, or else the chart.
+	// template is the file that is being rendered. Before the first template, it is the chart's path.
 	template atomic.Pointer[string]
 }
 
@@ -39,7 +39,11 @@ func ServeIfChild() {
 	if os.Getenv(workerVariable) == "" {
 		return
 	}
-	parent = link{requests: gob.NewDecoder(os.Stdin), messages: gob.NewEncoder(os.Stdout), answers: map[Question][]byte{}}
+	parent = link{
+		requests: gob.NewDecoder(os.Stdin),
+		messages: gob.NewEncoder(os.Stdout),
+		answers:  map[Question][]byte{},
+	}
 	var request Request
 	exitOn(parent.requests.Decode(&request))
 	parent.template.Store(&request.Path)
@@ -50,7 +54,7 @@ func ServeIfChild() {
 	parent.finish(renderInChild(request))
 }
 
-// exitOn is for a parent that has gone, or has no more use for the child.
+// exitOn ends the child after an error on a pipe, which means that the parent no longer needs the child.
 func exitOn(err error) {
 	if err != nil {
 		os.Exit(1)
@@ -76,12 +80,17 @@ func (l *link) finish(result *Result) {
 }
 
 func enforceLimits() {
-	memory := []metrics.Sample{{Name: "/memory/classes/total:bytes"}, {Name: "/memory/classes/heap/released:bytes"}, {Name: "/gc/cycles/total:gc-cycles"}}
+	memory := []metrics.Sample{
+		{Name: "/memory/classes/total:bytes"},
+		{Name: "/memory/classes/heap/released:bytes"},
+		{Name: "/gc/cycles/total:gc-cycles"},
+	}
 	for range time.Tick(10 * time.Millisecond) {
 		var usage syscall.Rusage
 		exitOn(syscall.Getrusage(syscall.RUSAGE_SELF, &usage))
 		metrics.Read(memory)
-		// A chart that needs more must not have the collector run without a pause.
+		// The chart needs more than the first, low memory limit. With that limit the garbage
+		// collector would run without a pause, so the usual settings are restored.
 		if memory[2].Value.Uint64() > 0 {
 			debug.SetGCPercent(100)
 			debug.SetMemoryLimit(maxMemory)
@@ -95,7 +104,8 @@ func enforceLimits() {
 		default:
 			continue
 		}
-		parent.finish(failed(*parent.template.Load(), "rendering takes more than the limit of "+limit+": does a template loop, or include itself?"))
+		message := "rendering takes more than the limit of " + limit + ": does a template loop, or include itself?"
+		parent.finish(failed(*parent.template.Load(), message))
 	}
 }
 

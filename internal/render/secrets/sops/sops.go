@@ -25,7 +25,7 @@ const (
 
 var turns = make(chan struct{}, atOnce)
 
-// The exit codes of sops that have a remedy.
+// These are the exit codes of sops for which channeld has advice.
 const (
 	exitBadMAC      = 24
 	exitBadValue    = 25
@@ -34,15 +34,16 @@ const (
 	exitNoKey       = 128
 )
 
-// Decrypt returns a file's plain text. Its errors hold none of the program's own
-// words, which may quote a line of a key file.
+// Decrypt returns a file's plain text. Its errors never repeat the output of sops, because
+// that output may quote a line of a key file.
 func Decrypt(ctx context.Context, format manifest.SOPSFormat, ciphertext []byte) ([]byte, error) {
 	turns <- struct{}{}
 	defer func() { <-turns }()
 	ctx, cancel := context.WithTimeout(ctx, deadline)
 	defer cancel()
 	// With no configuration, the result does not depend on the working directory.
-	command := exec.CommandContext(ctx, "sops", "--config", os.DevNull, "--decrypt", "--input-type", string(format), "--output-type", string(format), "/dev/stdin")
+	command := exec.CommandContext(ctx, "sops", "--config", os.DevNull, "--decrypt",
+		"--input-type", string(format), "--output-type", string(format), "/dev/stdin")
 	command.Stdin = bytes.NewReader(ciphertext)
 	command.Env = append(os.Environ(), "SOPS_HC_VAULT_ALLOWLIST="+vaultAllowlist())
 	command.WaitDelay = time.Second
@@ -60,7 +61,7 @@ func Decrypt(ctx context.Context, format manifest.SOPSFormat, ciphertext []byte)
 	return nil, explain(command.ProcessState.ExitCode(), ciphertext)
 }
 
-// vaultAllowlist keeps a file from having the Vault token sent to an address of its own choice.
+// vaultAllowlist limits where sops may send the Vault token. Otherwise an encrypted file could choose the address.
 func vaultAllowlist() string {
 	return cmp.Or(os.Getenv("SOPS_HC_VAULT_ALLOWLIST"), os.Getenv("VAULT_ADDR"), "none")
 }
@@ -68,7 +69,8 @@ func vaultAllowlist() string {
 func explain(exitCode int, ciphertext []byte) error {
 	switch exitCode {
 	case exitNoKey:
-		return fmt.Errorf("sops has no key for it: it is encrypted for %s; give channeld one of those, as with SOPS_AGE_KEY_FILE", recipients(ciphertext))
+		return fmt.Errorf("sops has no key for it: it is encrypted for %s; "+
+			"give channeld one of those, as with SOPS_AGE_KEY_FILE", recipients(ciphertext))
 	case exitBadMAC, exitBadValue, exitMACMismatch, exitNoMAC:
 		return errors.New("it has been edited, or joined with another file, since it was encrypted: " +
 			"check what sops decrypt --ignore-mac makes of each of its documents, and encrypt that again")
@@ -76,7 +78,8 @@ func explain(exitCode int, ciphertext []byte) error {
 	return fmt.Errorf("sops cannot read it (exit code %d): run sops decrypt on it to see why", exitCode)
 }
 
-var recipient = regexp.MustCompile(`(?:\b|__map_)(?:recipient|arn|resource_id|vault_url|vault_address|fp)"?\s*[:=]\s*"?([^\s",]+)`)
+var recipient = regexp.MustCompile(
+	`(?:\b|__map_)(?:recipient|arn|resource_id|vault_url|vault_address|fp)"?\s*[:=]\s*"?([^\s",]+)`)
 
 func recipients(ciphertext []byte) string {
 	names := sets.New[string]()

@@ -17,12 +17,12 @@ type Lookup func(name string) (value string, set bool, err error)
 
 const (
 	opening = "${"
-	// protectedOpening has a character for private use in place of the dollar.
+	// protectedOpening has a private-use Unicode character in place of the dollar sign.
 	protectedOpening = "\uF8FE{"
 )
 
-// Protect hides each ${ of a text from substitution, which later puts it back. That
-// is how text which is to be left alone stays known on its way through kustomize.
+// Protect hides each ${ of a text from substitution, which later puts the ${ back. In this
+// way a text that must stay unchanged can still be recognized after it has gone through kustomize.
 func Protect(text []byte) []byte {
 	return bytes.ReplaceAll(text, []byte(opening), []byte(protectedOpening))
 }
@@ -40,7 +40,7 @@ var (
 	name = regexp.MustCompile(`^[_A-Za-z]\w*$`)
 	// expression splits ${NAME:=default} into its name, operator and argument.
 	expression = regexp.MustCompile(`(?s)^\$\{#?([_A-Za-z]\w*)(:=|:-|=)?(.*)\}$`)
-	// stringFunction is what may follow a name instead: those of the shell that Flux has.
+	// stringFunction matches the shell's string functions that Flux supports, such as the ^^ in ${NAME^^}.
 	stringFunction = regexp.MustCompile(`^(\^\^?|,,?|:\d+(:\d+)?|[#%/].+)$`)
 	startsVariable = regexp.MustCompile(`^\$\{#?[_A-Za-z]`)
 )
@@ -95,7 +95,7 @@ func closingBrace(text string) int {
 	return len(text)
 }
 
-// errSyntax quotes nothing, since it may have been found in a password.
+// errSyntax quotes nothing, because the ${ may be part of a password.
 var errSyntax = errors.New("what follows a ${ is no variable: " + advice)
 
 func evaluate(written string, lookup Lookup) (string, error) {

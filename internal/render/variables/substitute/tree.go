@@ -15,15 +15,15 @@ import (
 // Tree says how to substitute in one document.
 type Tree struct {
 	File string
-	// Lookup is nil if the document only has to have Protect undone.
+	// Lookup is nil if nothing is to be substituted. Substitute then only undoes Protect.
 	Lookup Lookup
 	// TypeOf, if set, is asked for a field whose value could be read in two ways.
 	TypeOf func(Path) (FieldType, error)
-	// Quoted, if set, tells how a text was written, where its node no longer does.
+	// Quoted, if set, reports whether a text was written in quotes. It is for nodes that have lost their style.
 	Quoted func(text string) bool
 	// Encoded names the top-level mapping, if any, whose values are text in base64.
 	Encoded string
-	// Secret keeps out of errors what may be part of a password.
+	// Secret is set for a Secret. Errors then leave out anything that may be part of a password.
 	Secret bool
 }
 
@@ -63,7 +63,7 @@ func (t Tree) scalar(node *yaml.Node, path Path, isKey bool) (*yaml.Node, error)
 	text := node.Value
 	isEncoded := !isKey && len(path) == 2 && path[0] == t.Encoded
 	if isEncoded {
-		decoded, _ := base64.StdEncoding.DecodeString(text) // what is no base64 is refused later
+		decoded, _ := base64.StdEncoding.DecodeString(text) // Invalid base64 is refused later.
 		text = string(decoded)
 	}
 	if node.Kind != yaml.ScalarNode || !Needed([]byte(text)) {
@@ -90,14 +90,15 @@ func (t Tree) scalar(node *yaml.Node, path Path, isKey bool) (*yaml.Node, error)
 	return edited, nil
 }
 
-// These are the numbers that read the same when they are written back: not 004, nor 1.10.
+// integer and fraction match only numbers that are printed the same after parsing, unlike 004 and 1.10.
 var (
 	integer  = regexp.MustCompile(`^(0|-?[1-9]\d{0,17})$`)
 	fraction = regexp.MustCompile(`^-?(0|[1-9]\d{0,7})\.\d{0,6}[1-9]$`)
 	decimal  = regexp.MustCompile(`^-?(0|[1-9]\d*)\.\d+$`)
 )
 
-// tagFor goes by the field's type. Where that is unknown, a value in quotes is text.
+// tagFor returns the YAML tag of a substituted value, which follows the type of the field. If the
+// type is unknown, a value that was written in quotes is a string.
 func (t Tree) tagFor(written *yaml.Node, value string, path Path) (string, error) {
 	var tag string
 	needs := Number
@@ -123,8 +124,8 @@ func (t Tree) tagFor(written *yaml.Node, value string, path Path) (string, error
 	if t.Quoted != nil {
 		quoted = t.Quoted(written.Value)
 	}
-	looksSo := !quoted && !path.holdsText() && (tag != "!!float" || fraction.MatchString(value))
-	if fieldType == needs || fieldType == Unknown && looksSo {
+	looksLikeTag := !quoted && !path.holdsText() && (tag != "!!float" || fraction.MatchString(value))
+	if fieldType == needs || fieldType == Unknown && looksLikeTag {
 		return tag, nil
 	}
 	return "!!str", nil

@@ -14,7 +14,7 @@ import (
 	"channeld.io/channeld/internal/base/untyped"
 )
 
-// Path leads to a field by keys, and by Item for any item of a list.
+// Path is the list of keys that leads to a field. It has Item for a step into a list.
 type Path []string
 
 // Item is the step into a list.
@@ -26,13 +26,14 @@ func (p Path) holdsText() bool {
 		return false
 	}
 	isEnvValue := len(p) > 2 && slices.Equal(p[len(p)-3:], Path{"env", Item, "value"})
-	return isEnvValue || slices.Contains([]string{"metadata", "labels", "annotations", "matchLabels", "nodeSelector", "args", "command"}, p[len(p)-2])
+	parents := []string{"metadata", "labels", "annotations", "matchLabels", "nodeSelector", "args", "command"}
+	return isEnvValue || slices.Contains(parents, p[len(p)-2])
 }
 
-// FieldType is what a kind takes in a field.
+// FieldType is the type of value that a field takes.
 type FieldType int
 
-// The types. A field that takes a number or a name, such as a port, is a Number.
+// These are the types. A field that takes a number or a name, such as a port, is a Number.
 const (
 	Unknown FieldType = iota
 	String
@@ -40,8 +41,8 @@ const (
 	Boolean
 )
 
-// BuiltInType returns the type of a field of one of Kubernetes' own kinds, and
-// whether the kind is one.
+// BuiltInType returns the type of a field of one of Kubernetes' own kinds. builtIn is false
+// for any other kind.
 func BuiltInType(kind schema.GroupVersionKind, path Path) (fieldType FieldType, builtIn bool) {
 	at, builtIn := scheme.Scheme.AllKnownTypes()[kind]
 	if !builtIn {

@@ -17,31 +17,32 @@ import (
 	"channeld.io/channeld/internal/render"
 )
 
-// Request is a chart, and what it is rendered for.
+// Request is a chart together with the facts about the release and the cluster.
 type Request struct {
 	*render.Chart
 	IsUpgrade bool
-	// KubeVersion is the server's. If it is empty, it is the one that Helm assumes.
+	// KubeVersion is the server's version. If it is empty, Helm's default is used.
 	KubeVersion string
-	// Offline has the chart see the API versions that Helm assumes.
+	// Offline gives the chart Helm's default API versions instead of the cluster's.
 	Offline bool
-	// Placeholders stand in for all that the chart draws.
+	// Placeholders replaces every generated value by a placeholder.
 	Placeholders bool
 }
 
 // Topic is what a Question is about.
 type Topic int
 
-// The topics, each with its answer.
+// These are the topics. Each comment says what the answer is.
 const (
-	// Serves is whether the cluster has APIVersion, which may end in a kind: "true" or nothing.
+	// Serves is answered with "true" if the cluster has APIVersion, and otherwise with nothing.
+	// APIVersion may end in a kind.
 	Serves Topic = iota + 1
-	// AllServed is a JSON list of all for which Serves is true.
+	// AllServed is answered with a JSON list of all versions for which Serves is true.
 	AllServed
-	// Lookup is the JSON of an object or a list, or nothing.
+	// Lookup is answered with the JSON of an object or a list, or nothing.
 	Lookup
-	// Draw is the JSON of the value that was drawn under the key Name, or nothing.
-	Draw
+	// Generated is answered with the JSON of the value that is stored under the key Name, or nothing.
+	Generated
 )
 
 // Question is what a template wants to know.
@@ -53,17 +54,17 @@ type Question struct {
 // Result is what a chart has rendered. Files are named from the top of the source.
 type Result struct {
 	Files []render.File
-	// Draws holds all that were used, new ones too.
-	Draws  map[string]json.RawMessage
-	Faults []Fault
+	// Generated holds every generated value that the chart has used, whether stored or new.
+	Generated map[string]json.RawMessage
+	Faults    []Fault
 }
 
-// Fault is something wrong with a chart or its values. Only its message may quote a value.
+// Fault is something wrong with a chart or its values. Only Message may quote a value.
 type Fault struct{ Place, Message string }
 
 func (f Fault) Error() string { return f.Place + ": " + f.Message }
 
-// message is what the child sends: a question, or else its result.
+// message is what the child sends. It holds a question or the result.
 type message struct {
 	Question *Question
 	Template string
@@ -75,16 +76,17 @@ type answer struct{ Data []byte }
 const (
 	// workerVariable tells the program that it is the child.
 	workerVariable = "CHANNELD_HELM_WORKER"
-	// deadline is for a child that has not kept to its own limits.
+	// deadline ends a child that has failed to enforce its own limits.
 	deadline = 3 * time.Minute
-	// A child that has run for slowRender lets another start, so that a template which
+	// A child that has run for slowRender lets another child start, so that a template which
 	// loops does not hold up other charts.
 	slowRender = 2 * time.Second
 )
 
 var children = parallel.NewTurns(runtime.GOMAXPROCS(0), runtime.GOMAXPROCS(0)+2, slowRender)
 
-// Render runs a child. An error is that of ask, or of the child itself.
+// Render renders a chart in a child process. It returns an error if ask fails or the child dies.
+// The chart's own faults are in the Result.
 func Render(ctx context.Context, request Request, ask func(Question) ([]byte, error)) (*Result, error) {
 	giveBack := children.Take()
 	defer giveBack()
@@ -132,6 +134,6 @@ func start(ctx context.Context) (*gob.Encoder, *gob.Decoder, error) {
 	if err := child.Start(); err != nil {
 		return nil, nil, err
 	}
-	context.AfterFunc(ctx, func() { _ = child.Wait() }) // it is killed, and has had its say
+	context.AfterFunc(ctx, func() { _ = child.Wait() }) // The child has been killed, so its exit status means nothing.
 	return gob.NewEncoder(input), gob.NewDecoder(output), nil
 }
