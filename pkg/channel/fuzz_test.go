@@ -29,7 +29,8 @@ func FuzzAValueStaysInItsField(f *testing.F) {
 		if !utf8.ValidString(value) {
 			t.Skip("JSON cannot hold it")
 		}
-		c, err := channel.Load(t.Context(), oneFile("a.yaml", usesVariable), ".", channel.Options{Variables: &spec.Variables{Values: map[string]string{"A": value}}})
+		options := channel.Options{Variables: &spec.Variables{Values: map[string]string{"A": value}}}
+		c, err := channel.Load(t.Context(), oneFile("a.yaml", usesVariable), ".", options)
 		if err != nil || c.Err() != nil {
 			t.Fatal(describe(c, err))
 		}
@@ -45,13 +46,16 @@ func FuzzVariableFile(f *testing.F) {
 	f.Add("A: b\nB: 3\n")
 	f.Add("apiVersion: v1\nkind: Secret\nmetadata: {name: a}\nstringData: {A: b}\n")
 	f.Fuzz(func(t *testing.T, text string) {
-		options := channel.Options{Variables: &spec.Variables{Files: oneFile("vars", text), From: []spec.VariableSource{{File: "vars"}}}}
-		sameTwice(t, oneFile("a.yaml", usesVariable), options)
+		variables := &spec.Variables{Files: oneFile("vars", text), From: []spec.VariableSource{{File: "vars"}}}
+		sameTwice(t, oneFile("a.yaml", usesVariable), channel.Options{Variables: variables})
 	})
 }
 
 func FuzzKustomization(f *testing.F) {
-	f.Add("metadata: {annotations: {channeld.io/split: resources}}\nresources: [a, b.yaml]\nnamePrefix: ${A}\npatches: [{patch: '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}'}]\n")
+	f.Add(splitHeader + `resources: [a, b.yaml]
+namePrefix: ${A}
+patches: [{patch: '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}'}]
+`)
 	f.Add("secretGenerator: [{name: a, literals: [a=b]}]\nhelmCharts: [{name: a, valuesInline: {a: '${A}'}}]\n")
 	f.Fuzz(func(t *testing.T, text string) {
 		files := fstest.MapFS{
@@ -64,10 +68,17 @@ func FuzzKustomization(f *testing.F) {
 	})
 }
 
-// The key is whoever's, so what a file decrypts to need not fit its ciphertext.
+// Whoever holds the key can encrypt anything, so the plain text need not have the shape of the ciphertext.
 func FuzzNoErrorQuotesADecryptedValue(f *testing.F) {
-	const encrypted = "apiVersion: v1\nkind: ConfigMap\nmetadata: {name: a}\ndata:\n  a: ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]\n" +
-		"sops:\n  mac: ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]\n  version: 3.9.0\n"
+	const encrypted = `apiVersion: v1
+kind: ConfigMap
+metadata: {name: a}
+data:
+  a: ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]
+sops:
+  mac: ENC[AES256_GCM,data:AA==,iv:AA==,tag:AA==,type:str]
+  version: 3.9.0
+`
 	f.Add("", "")
 	f.Add("[", "${A}]")
 	f.Add("*", "")
@@ -77,7 +88,8 @@ func FuzzNoErrorQuotesADecryptedValue(f *testing.F) {
 		}
 		plain := strings.Replace(usesVariable, "${A}", before+secretValue+after, 1)
 		decrypt := func(context.Context, manifest.SOPSFormat, []byte) ([]byte, error) { return []byte(plain), nil }
-		if told := sameTwice(t, oneFile("a.yaml", encrypted), channel.Options{Decrypt: decrypt, Variables: &spec.Variables{}}); strings.Contains(told, secretValue) {
+		options := channel.Options{Decrypt: decrypt, Variables: &spec.Variables{}}
+		if told := sameTwice(t, oneFile("a.yaml", encrypted), options); strings.Contains(told, secretValue) {
 			t.Error(told)
 		}
 	})
@@ -85,7 +97,8 @@ func FuzzNoErrorQuotesADecryptedValue(f *testing.F) {
 
 // sameTwice returns how two loads of the same files have ended, and fails if they disagree.
 func sameTwice(t *testing.T, files fstest.MapFS, options channel.Options) string {
-	first, second := describe(channel.Load(t.Context(), files, ".", options)), describe(channel.Load(t.Context(), files, ".", options))
+	first := describe(channel.Load(t.Context(), files, ".", options))
+	second := describe(channel.Load(t.Context(), files, ".", options))
 	if first != second {
 		t.Fatalf("first %s, then %s", first, second)
 	}

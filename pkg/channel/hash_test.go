@@ -19,9 +19,17 @@ func TestAManifestHashIsCheckedInEachSpellingOfASHA256(t *testing.T) {
 		"as kOps computes it":    {"a.yaml", trimmed, accepted},
 		"with a prefix":          {"a.yaml", "sha256:" + plain, accepted},
 		"in capitals":            {"a.yaml", strings.ToUpper("sha256:" + trimmed), accepted},
-		"wrong, with a prefix":   {"a.yaml", "sha256:" + wrong, "its SHA-256 is " + plain + ", not the entry's manifestHash: is the channel half published?"},
-		"cut short":              {"a.yaml", "sha256:" + plain[:12], "half published?"},
-		"wrong, for a vendor":    {"https://vendor.invalid/a.yaml", wrong, "manifestHash: if the file that is served now is the one you want, put that in the entry"},
+		"wrong, with a prefix": {
+			"a.yaml",
+			"sha256:" + wrong,
+			"its SHA-256 is " + plain + ", not the entry's manifestHash: is the channel half published?",
+		},
+		"cut short": {"a.yaml", "sha256:" + plain[:12], "half published?"},
+		"wrong, for a vendor": {
+			"https://vendor.invalid/a.yaml",
+			wrong,
+			"manifestHash: if the file that is served now is the one you want, put that in the entry",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			entry := fmt.Sprintf("manifest: %q, manifestHash: %q", test.manifest, test.hash)

@@ -35,7 +35,7 @@ func TestALineOfASecretsEnvFileIsNeverTakenForAKey(t *testing.T) {
 		"password: hunter2=\n":     "source() input:1: this line is not KEY=VALUE",
 		"a=\"first\nhunter2==\"\n": "source() input:1: a quoted value does not end",
 	} {
-		got := describe(channel.Load(t.Context(), generator("secret", "envs", text).write(t, t.TempDir()), "source", channel.Options{}))
+		got := generator("secret", "envs", text).load(t, channel.Options{})
 		if !strings.HasPrefix(got, want) || strings.Contains(got, "hunter2") {
 			t.Errorf("%q gives %s, want %s", text, got, want)
 		}
@@ -46,8 +46,11 @@ func TestAHookThatIsNeverAppliedGetsANotice(t *testing.T) {
 	hook := cm("a, annotations: {helm.sh/hook: pre-delete}")
 	const notice = "ConfigMap a is neither applied nor pruned: it is marked helm.sh/hook: pre-delete"
 	checkLoads(t, channel.Options{}, map[string]loadCase{
-		"in a file":          {tree{"a.yaml": hook}, "a(a) a.yaml:1: " + notice},
-		"in a kustomization": {tree{"kustomization.yaml": "resources: [a.yaml]", "a.yaml": hook}, "source(a) a.yaml: " + notice},
+		"in a file": {tree{"a.yaml": hook}, "a(a) a.yaml:1: " + notice},
+		"in a kustomization": {
+			tree{"kustomization.yaml": "resources: [a.yaml]", "a.yaml": hook},
+			"source(a) a.yaml: " + notice,
+		},
 	})
 }
 

@@ -11,10 +11,11 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// expanding returns a small file whose aliases stand for over half of what a source's may.
+// expanding returns a small file whose aliases expand to over half of the limit for a source.
 func expanding() string {
 	const size = 20_000
-	return "{text: &a " + strings.Repeat("x", size) + ", copies: [" + strings.Repeat("*a,", manifest.MaxExpansion/2/size+1) + "]}"
+	copies := strings.Repeat("*a,", manifest.MaxExpansion/2/size+1)
+	return "{text: &a " + strings.Repeat("x", size) + ", copies: [" + copies + "]}"
 }
 
 func TestTheLimitOnAliasesIsForTheWholeSource(t *testing.T) {
@@ -43,7 +44,11 @@ func TestAnAliasCycleIsAnErrorInEveryKindOfFile(t *testing.T) {
 		"a channel file":  {"c.yaml": "kind: Addons\nspec:\n  addons:\n  - " + cycle},
 		"a kustomization": {k: "images:\n- " + cycle},
 		"a resource":      {k: "resources: [a.yaml]", "a.yaml": cm("a, labels: " + cycle)},
-		"a patch":         {k: "resources: [a.yaml]\npatches: [{path: p.yaml}]", "a.yaml": cm("a"), "p.yaml": cm("a, labels: " + cycle)},
+		"a patch": {
+			k:        "resources: [a.yaml]\npatches: [{path: p.yaml}]",
+			"a.yaml": cm("a"),
+			"p.yaml": cm("a, labels: " + cycle),
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			got := describe(channel.Load(t.Context(), files.write(t, t.TempDir()), "source", channel.Options{}))
@@ -61,7 +66,8 @@ func TestAnArchiveOfManyFilesLoads(t *testing.T) {
 		files[fmt.Sprintf("repo/%d/%d/a.yaml", i%10, i)] = cm(fmt.Sprint("c", i))
 	}
 	location := &url.URL{Scheme: "https", Host: "example.invalid", Path: "/repo.tar.gz"}
-	c, err := channel.LoadRemote(t.Context(), address.Address{Kind: address.HTTP, URL: location}, &channel.Remote{Data: zip(t, pack(t, files))}, channel.Options{})
+	from, archive := address.Address{Kind: address.HTTP, URL: location}, zip(t, pack(t, files))
+	c, err := channel.LoadRemote(t.Context(), from, &channel.Remote{Data: archive}, channel.Options{})
 	if err != nil || c.Err() != nil {
 		t.Fatal(describe(c, err))
 	}

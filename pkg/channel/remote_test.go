@@ -8,6 +8,7 @@ import (
 	"testing/fstest"
 
 	"channeld.io/channeld/internal/source/filetree"
+	"channeld.io/channeld/pkg/address"
 	"channeld.io/channeld/pkg/channel"
 )
 
@@ -39,21 +40,41 @@ func TestARemoteTreeReachesNothingOutsideItself(t *testing.T) {
 		files tree
 		want  string
 	}{
-		"its own base":        {tree{"dir/" + k: "resources: [../base]", "base/" + k: "resources: [a.yaml]", "base/a.yaml": cm("a")}, "source(a)"},
-		"another repository":  {tree{"dir/" + k: "resources: ['https://h/other.git']"}, "source(other)"},
-		"a local base":        {tree{"dir/" + k: "resources: [../../private]"}, "h/r/dir/kustomization.yaml:1: ../../private: the path leads outside"},
+		"its own base": {
+			tree{"dir/" + k: "resources: [../base]", "base/" + k: "resources: [a.yaml]", "base/a.yaml": cm("a")},
+			"source(a)",
+		},
+		"another repository": {tree{"dir/" + k: "resources: ['https://h/other.git']"}, "source(other)"},
+		"a local base": {
+			tree{"dir/" + k: "resources: [../../private]"},
+			"h/r/dir/kustomization.yaml:1: ../../private: the path leads outside",
+		},
 		"by an absolute path": {tree{"dir/" + k: "components: [/private]"}, "leads outside"},
 		"through a link":      {tree{"dir/" + k: "resources: [link]", "dir/link": "-> ../../private"}, "leads outside"},
 		"an absolute link":    {tree{"dir/" + k: "resources: [link]", "dir/link": "-> /private"}, "leads nowhere"},
-		"back out of a link":  {tree{"dir/" + k: "resources: [link/../../../private]", "dir/link": "-> ../a/b/c", "a/b/c/d": ""}, "leads outside"},
-		"a generator's file":  {tree{"dir/" + k: "configMapGenerator: [{name: a, files: [../../private/a.yaml]}]"}, "is not in or below"},
-		"a local chart":       {tree{"dir/" + k: "{helmGlobals: {chartHome: ../..}, helmCharts: [{name: private}]}"}, "leads outside"},
-		"a local repository":  {tree{"dir/" + k: "resources: ['file:///other.git']"}, "nothing remote can name"},
-		"a pointer of LFS":    {tree{"dir/" + k: "resources: [a.yaml]", "dir/a.yaml": "version https://git-lfs.github.com/spec/v1\noid sha256:0\n"}, "Git LFS"},
+		"back out of a link": {
+			tree{"dir/" + k: "resources: [link/../../../private]", "dir/link": "-> ../a/b/c", "a/b/c/d": ""},
+			"leads outside",
+		},
+		"a generator's file": {
+			tree{"dir/" + k: "configMapGenerator: [{name: a, files: [../../private/a.yaml]}]"},
+			"is not in or below",
+		},
+		"a local chart": {
+			tree{"dir/" + k: "{helmGlobals: {chartHome: ../..}, helmCharts: [{name: private}]}"},
+			"leads outside",
+		},
+		"a local repository": {tree{"dir/" + k: "resources: ['file:///other.git']"}, "nothing remote can name"},
+		"a pointer of LFS": {
+			tree{"dir/" + k: "resources: [a.yaml]", "dir/a.yaml": "version https://git-lfs.github.com/spec/v1\noid sha256:0\n"},
+			"Git LFS",
+		},
 	} {
-		options := serving(t, map[string]tree{"/r.git": test.files, "/other.git": {k: "resources: [a.yaml]", "a.yaml": cm("other")}})
+		other := tree{k: "resources: [a.yaml]", "a.yaml": cm("other")}
+		options := serving(t, map[string]tree{"/r.git": test.files, "/other.git": other})
 		got := describe(channel.Load(t.Context(), local, "source", options))
-		if !strings.Contains(got, test.want) || strings.Contains(got, "(private") || strings.Contains(got, "channeld-remote") {
+		revealsTooMuch := strings.Contains(got, "(private") || strings.Contains(got, "channeld-remote")
+		if !strings.Contains(got, test.want) || revealsTooMuch {
 			t.Errorf("%s: got %s, want %s", name, got, test.want)
 		}
 	}
@@ -71,5 +92,24 @@ resources: ['https://h/r.git//dns?ref=v1', 'https://u:hunter2@h/down.git']`)}}
 	}
 	if file := c.Addons[0].Objects[0].Position.File; file != "h/r/dns/a.yaml" {
 		t.Errorf("the object is from %s", file)
+	}
+}
+
+func TestAMissingFolderOfAnArtifactGetsAHint(t *testing.T) {
+	const artifact, hint = "oci://example.invalid/addons:1//dns", "if a single folder was pushed"
+	pushed := &channel.Remote{Files: fstest.MapFS{"a.yaml": {Data: []byte(cm("a"))}}}
+	for location, wantsHint := range map[string]bool{artifact: true, "https://example.invalid/r.git//dns": false} {
+		from, err := address.Parse(location)
+		if err != nil {
+			t.Fatal(err)
+		}
+		options := channel.Options{Fetch: func(context.Context, channel.Need) (*channel.Remote, error) { return pushed, nil }}
+		asSource := describe(channel.LoadRemote(t.Context(), from, pushed, options))
+		asEntry := describe(channel.Load(t.Context(), oneFile("c.yaml", addons("manifest: '"+location+"'")), ".", options))
+		for _, got := range []string{asSource, asEntry} {
+			if !strings.Contains(got, "does not exist") || strings.Contains(got, hint) != wantsHint {
+				t.Errorf("%s: got %s", location, got)
+			}
+		}
 	}
 }

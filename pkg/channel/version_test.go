@@ -9,7 +9,11 @@ import (
 )
 
 func TestARangeThatExcludesAVersionMatchesTheRest(t *testing.T) {
-	const matches, skipped, invalid = "platform(a)", "platform(needs Kubernetes*", "platform() c.yaml:5: kubernetesVersion*"
+	const (
+		matches = "platform(a)"
+		skipped = "platform(needs Kubernetes*"
+		invalid = "platform() c.yaml:5: kubernetesVersion*"
+	)
 	cases := map[string]loadCase{}
 	for versions, want := range map[string]string{
 		"!=1.30":           matches,

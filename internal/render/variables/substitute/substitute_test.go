@@ -11,7 +11,16 @@ import (
 )
 
 func lookup(name string) (string, bool, error) {
-	value, set := map[string]string{"A": "a.b", "EMPTY": "", "ODD": `${A}$$\n`, "N": "3", "ZERO": "004", "V": "1.10", "T": "true"}[name]
+	values := map[string]string{
+		"A":     "a.b",
+		"EMPTY": "",
+		"ODD":   `${A}$$\n`,
+		"N":     "3",
+		"ZERO":  "004",
+		"V":     "1.10",
+		"T":     "true",
+	}
+	value, set := values[name]
 	return value, set, nil
 }
 
