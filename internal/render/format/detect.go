@@ -106,10 +106,10 @@ func (d *Detector) directory(name string, top files.Place) (Format, error) {
 // channelFiles parses the files at the top of a source, and returns the channel files among them.
 func (d *Detector) channelFiles(top listing) []*channelFile {
 	found := parallel.Map(top.entries, runtime.GOMAXPROCS(0), func(e entry) *channelFile {
-		if e.err != nil || e.place.Mode.IsDir() {
-			return nil
+		if e.isFile() {
+			return channelFileIn(d.walker.parser.Read(d.load, e.place))
 		}
-		return channelFileIn(d.walker.parser.Read(d.load, e.place))
+		return nil
 	})
 	return slices.DeleteFunc(found, func(file *channelFile) bool { return file == nil })
 }

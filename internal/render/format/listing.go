@@ -25,6 +25,8 @@ type entry struct {
 	err error
 }
 
+func (e entry) isFile() bool { return e.err == nil && !e.place.Mode.IsDir() }
+
 func (w *walker) list(dir files.Place, inherited ignoreRules) (listing, error) {
 	children, err := w.load.Files.ReadDir(dir)
 	if err == nil {
@@ -49,7 +51,7 @@ func (w *walker) list(dir files.Place, inherited ignoreRules) (listing, error) {
 			continue
 		}
 		e := w.entryFor(dir, child)
-		name, isFile := e.place.Shown, e.err == nil && !e.place.Mode.IsDir()
+		name, isFile := e.place.Shown, e.isFile()
 		isIgnored := result.ignore.match(name, !isFile)
 		switch {
 		case isFile && !files.IsManifestName(child.Name()) && !kustomize.IsKustomization(name):

@@ -37,7 +37,12 @@ func (t Tree) node(node *yaml.Node, path Path) (*yaml.Node, error) {
 		return t.node(node.Alias, path)
 	case yaml.ScalarNode:
 		return t.scalar(node, path, false)
+	default:
+		return t.collection(node, path)
 	}
+}
+
+func (t Tree) collection(node *yaml.Node, path Path) (*yaml.Node, error) {
 	edited := *node
 	edited.Anchor, edited.Content = "", make([]*yaml.Node, len(node.Content))
 	for i, child := range node.Content {

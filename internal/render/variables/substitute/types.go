@@ -68,8 +68,10 @@ func BuiltInType(kind schema.GroupVersionKind, path Path) (fieldType FieldType, 
 		} else if at != reflect.TypeFor[resource.Quantity]() {
 			return Unknown, true
 		}
+		return String, true
+	default:
+		return String, true
 	}
-	return String, true
 }
 
 func elementType(parent reflect.Type, step string) reflect.Type {
@@ -82,8 +84,10 @@ func elementType(parent reflect.Type, step string) reflect.Type {
 				return field.Type
 			}
 		}
+		return nil
+	default:
+		return nil
 	}
-	return nil
 }
 
 // CustomType returns the type of a field by its kind's CustomResourceDefinition, which may be nil.
