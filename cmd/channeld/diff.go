@@ -10,10 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"channeld.io/channeld/internal/daemon"
-	"channeld.io/channeld/internal/reconcile"
-	"channeld.io/channeld/internal/reconcile/applier/schemas"
+	"channeld.io/channeld/internal/reconcile/env"
 	"channeld.io/channeld/internal/reconcile/result"
-	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/internal/render/helm"
 	"channeld.io/channeld/internal/report/review"
 	"channeld.io/channeld/internal/source/revision"
@@ -83,22 +81,19 @@ func (a *app) compareWithCluster(ctx context.Context, t *target, d diffFlags, lo
 	if err := t.read(ctx, a, location); err != nil {
 		return nil, "", err
 	}
-	t.options.Mode = reconcile.DryRun
+	t.options.Mode = env.DryRun
 	if d.readOnly {
-		t.options.Mode = reconcile.ReadOnly
+		t.options.Mode = env.ReadOnly
 	}
 	convergence := daemon.NewConvergence()
 	convergence.NeverWait = true
-	r = t.converge(ctx, convergence)
+	engine := t.start(ctx, convergence)
+	defer engine.Stop()
+	r = t.converge(ctx, engine, convergence)
 	if !t.loadOptions.SkipSecrets || r.Err != nil || t.latest.Channel == nil {
 		return r, "", nil //nolint:nilerr // the result tells of its own error
 	}
-	state, err := (&record.Store{Connection: t.connection, Namespace: a.stateNamespace, Channel: t.options.Channel}).Load(ctx)
-	if err != nil {
-		return nil, "", err
-	}
-	checker := schemas.NewChecker(t.connection.Discovery)
-	r.Outcomes = append(r.Outcomes, review.UnreadSecrets(t.latest.Channel, cmp.Or(state, &record.State{}).Addons, checker.Check)...)
+	r.Outcomes = append(r.Outcomes, review.UnreadSecrets(t.latest.Channel, engine.Stored().Addons, engine.CheckSchema)...)
 	return r, "", nil
 }
 

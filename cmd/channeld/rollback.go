@@ -12,6 +12,7 @@ import (
 	"channeld.io/channeld/internal/daemon"
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/reconcile"
+	"channeld.io/channeld/internal/reconcile/env"
 	"channeld.io/channeld/internal/reconcile/plan"
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/reconcile/rollback/kept"
@@ -88,7 +89,7 @@ func previousContent(ctx context.Context, store *record.Store, state *record.Sta
 
 // rollBack runs passes with no source, which leave alone all that is not kept.
 func (a *app) rollBack(ctx context.Context, store *record.Store, state *record.State, convergence *daemon.Convergence) error {
-	engine := reconcile.New(store.Connection, reconcile.Options{
+	engine := reconcile.Start(ctx, store.Connection, env.Options{
 		Channel:        store.Channel,
 		Named:          true,
 		StateNamespace: store.Namespace,
@@ -97,12 +98,12 @@ func (a *app) rollBack(ctx context.Context, store *record.Store, state *record.S
 		PruneLimit:     defaultPruneLimit,
 		Watch:          true,
 		DiagnoseAfter:  diagnoseAfter,
-		Notify:         convergence.Notify,
-	})
+	}, reconcile.Driver{Notify: convergence.Notify})
+	defer engine.Stop()
 	unread := &revision.Revision{Err: plan.ErrUnread, Location: source.Location{Shown: state.Source, Query: state.Query}, Inputs: &source.Inputs{}}
 	convergence.Watching, convergence.Waiting = true, a.out.waiting
-	convergence.Pass = func(ctx context.Context, round daemon.Round) *result.Result {
-		return engine.Pass(ctx, reconcile.Request{Revision: unread, Subjects: []result.Subject{result.Everything}, Retry: round.Retry})
+	convergence.Pass = func(_ context.Context, round daemon.Round) *result.Result {
+		return engine.Pass(reconcile.Request{Revision: unread, Retry: round.Retry})
 	}
 	r := convergence.Converge(ctx)
 	a.printResult(store.Channel, r)

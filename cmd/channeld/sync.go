@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"channeld.io/channeld/internal/daemon"
-	"channeld.io/channeld/internal/reconcile/plan"
 	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/reconcile/rollback"
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/pkg/channel"
 )
@@ -58,7 +58,7 @@ func (a *app) sync(ctx context.Context, t *target, convergence *daemon.Convergen
 	t.options.DiagnoseAfter = diagnoseAfter
 	var longestTrial time.Duration
 	for _, addon := range cmp.Or(c, &channel.Channel{}).Addons {
-		after, _ := plan.RollbackAfter(addon, t.options.RollbackAfter, nil)
+		after, _ := rollback.TrialLength(addon, t.options.RollbackAfter, nil)
 		longestTrial = max(longestTrial, after)
 	}
 	t.options.Watch = t.options.Watch || longestTrial > 0
@@ -75,11 +75,16 @@ func (a *app) sync(ctx context.Context, t *target, convergence *daemon.Convergen
 			t.options.Rendering.Record.Forget()
 			t.renderAgain(ctx)
 		}
-		r := t.converge(ctx, convergence)
+		converge := func() *result.Result {
+			engine := t.start(ctx, convergence)
+			defer engine.Stop()
+			return t.converge(ctx, engine, convergence)
+		}
+		r := converge()
 		// Only the record has told that an addon is on trial.
 		if r.Unjudged && r.Err == nil {
 			t.options.Watch = true
-			r, _ = t.converge(ctx, convergence).After(r)
+			r, _ = converge().After(r)
 		}
 		a.printResult(name, r)
 		if degraded := r.Count(result.Degraded); convergence.Wait && degraded > 0 && r.Err == nil {

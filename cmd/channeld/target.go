@@ -12,6 +12,7 @@ import (
 	"channeld.io/channeld/internal/daemon"
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/reconcile"
+	"channeld.io/channeld/internal/reconcile/env"
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/render/helm"
 	"channeld.io/channeld/internal/source"
@@ -38,7 +39,7 @@ type target struct {
 	command     *cobra.Command
 	loadOptions revision.Options
 	variables   variableFlags
-	options     reconcile.Options
+	options     env.Options
 	connection  *live.Connection
 	// loader and latest are those of a command that runs once.
 	loader *revision.Loader
@@ -115,23 +116,22 @@ func (t *target) read(ctx context.Context, a *app, location string) error {
 	return err
 }
 
-// converge runs passes of everything until another would gain nothing.
-func (t *target) converge(ctx context.Context, convergence *daemon.Convergence) *result.Result {
-	t.options.Notify = convergence.Notify
-	engine := reconcile.New(t.connection, t.options)
+// start returns an engine for a command's passes.
+func (t *target) start(ctx context.Context, convergence *daemon.Convergence) *reconcile.Engine {
 	convergence.Watching = t.options.Watch
+	return reconcile.Start(ctx, t.connection, t.options, reconcile.Driver{Notify: convergence.Notify})
+}
+
+// converge runs passes until another would gain nothing.
+func (t *target) converge(ctx context.Context, engine *reconcile.Engine, convergence *daemon.Convergence) *result.Result {
 	convergence.Pass = func(ctx context.Context, round daemon.Round) *result.Result {
 		if round.Reload {
 			t.latest = t.loader.Load(ctx, source.Poll)
 		}
-		r := engine.Pass(ctx, reconcile.Request{
-			Revision: t.latest,
-			Subjects: []result.Subject{result.Everything},
-			Retry:    round.Retry,
-			Fresh:    t.options.Mode == reconcile.Write,
-		})
+		r := engine.Pass(reconcile.Request{Revision: t.latest, Retry: round.Retry, Fresh: t.options.Writes()})
 		// A chart may render otherwise for what the pass has written, such as a new kind.
-		wrote := t.options.Mode == reconcile.Write && slices.ContainsFunc(r.Outcomes, func(o result.Outcome) bool { return o.Action.Changes() })
+		isChange := func(o result.Outcome) bool { return o.Action.Changes() }
+		wrote := t.options.Writes() && slices.ContainsFunc(r.Outcomes, isChange)
 		if r.Err == nil && (wrote && t.options.Rendering.Used() || r.Next[result.Reload].Now) && t.renderAgain(ctx) {
 			r.Schedule(result.Everything, result.Next{Now: true})
 		}

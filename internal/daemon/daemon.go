@@ -5,7 +5,6 @@ package daemon
 import (
 	"context"
 	"os"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -15,6 +14,7 @@ import (
 	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/reconcile"
+	"channeld.io/channeld/internal/reconcile/env"
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/internal/report/notify"
@@ -29,7 +29,7 @@ type Daemon struct {
 	Connection *live.Connection
 	Follower   *Follower
 	// Options.Channel is worked out from the source if it is empty.
-	Options  reconcile.Options
+	Options  env.Options
 	Interval time.Duration
 	Metrics  *Metrics
 	// Hangups asks for a full pass.
@@ -110,28 +110,30 @@ func (d *Daemon) lead(ctx context.Context) error {
 	default:
 	}
 
-	l := &leader{follower: d.Follower, queue: newQueue(), news: make(chan struct{}, 1)}
+	l := &leader{follower: d.Follower, fullPassDue: make(chan struct{}, 1)}
 	options := d.Options
-	options.Watch, options.Notify, options.DiagnoseAfter = true, l.notify, diagnoseAfter
-	l.engine = reconcile.New(d.Connection, options)
+	options.Watch, options.DiagnoseAfter = true, diagnoseAfter
 	logged := &reporter{log: log, channel: options.Channel}
 	passes := make(chan struct{}, 1)
-	if d.Receiver != nil {
-		notifier := &notify.Notifier{Receiver: d.Receiver, Channel: options.Channel, StateNamespace: options.StateNamespace, Record: l.engine.Record, Told: l.engine.NoteNotified}
-		go notifier.Run(ctx, passes)
-	}
-	var reporting sync.Mutex
-	l.report = func(r *result.Result, took time.Duration) {
-		reporting.Lock()
-		defer reporting.Unlock()
-		d.Metrics.pass(r, l.engine.Totals(), took)
+	report := func(r *result.Result, totals reconcile.Totals, took time.Duration) {
+		d.Metrics.pass(r, totals, took)
 		logged.result(r, took)
 		parallel.Signal(passes)
+	}
+	l.engine = reconcile.Start(ctx, d.Connection, options, reconcile.Driver{Notify: l.notify, Report: report})
+	if d.Receiver != nil {
+		notifier := &notify.Notifier{
+			Receiver:       d.Receiver,
+			Channel:        options.Channel,
+			StateNamespace: options.StateNamespace,
+			Record:         l.engine.Record,
+			Told:           l.engine.NoteNotified,
+		}
+		go notifier.Run(ctx, passes)
 	}
 	d.leader.Store(l)
 	defer d.leader.Store(nil)
 
-	l.queue.addFresh(false)
 	l.run(ctx, d.Hangups)
 	return context.Cause(ctx)
 }

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"errors"
 	"maps"
 	"sync"
 
@@ -106,6 +107,25 @@ func (c *Cache) Unlisted() map[schema.GroupKind]error {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return maps.Clone(c.unlisted)
+}
+
+// Tracks reports whether the cache takes in the objects of a kind in some namespaces.
+func (c *Cache) Tracks(kind schema.GroupKind, namespaces sets.Set[string]) bool {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	byNamespace := c.kinds[kind]
+	return c.unlisted[kind] == nil && (byNamespace[""] != nil || sets.KeySet(byNamespace).IsSuperset(namespaces))
+}
+
+// StillListing returns the kinds whose first list has not ended yet.
+func (c *Cache) StillListing() sets.Set[schema.GroupKind] {
+	kinds := sets.New[schema.GroupKind]()
+	for kind, err := range c.Unlisted() {
+		if errors.Is(err, ErrStillListing) {
+			kinds.Insert(kind)
+		}
+	}
+	return kinds
 }
 
 // Wrote takes in the reply to a write, so that the cache is never behind it.

@@ -6,12 +6,12 @@ import (
 	"sync"
 	"sync/atomic"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/fields"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
+	"channeld.io/channeld/internal/base/generations"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -23,8 +23,8 @@ type Reader struct {
 	// Changed, if set, has all that is read watched, and is told when any of it changes.
 	Changed func()
 
-	mu                sync.Mutex
-	current, previous map[selection]*reading
+	mu       sync.Mutex
+	readings generations.Map[selection, *reading]
 }
 
 // selection has no name for a list.
@@ -48,8 +48,7 @@ type reading struct {
 // Age forgets what has not been read since the last call.
 func (r *Reader) Age() {
 	r.mu.Lock()
-	unused := r.previous
-	r.previous, r.current = r.current, nil
+	unused := r.readings.Age()
 	r.mu.Unlock()
 	for _, reading := range unused {
 		go reading.close() // it may be waiting for an answer
@@ -65,17 +64,12 @@ func (r *Reader) Forget() {
 func (r *Reader) readingOf(key selection) *reading {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.current == nil {
-		r.current = map[selection]*reading{}
+	known, found := r.readings.Get(key)
+	if !found {
+		known = &reading{}
+		r.readings.Put(key, known)
 	}
-	if r.current[key] == nil {
-		r.current[key] = r.previous[key]
-		delete(r.previous, key)
-	}
-	if r.current[key] == nil {
-		r.current[key] = &reading{}
-	}
-	return r.current[key]
+	return known
 }
 
 func (g *reading) close() {

@@ -22,6 +22,8 @@ const (
 	ownPageSize = 2000
 	// listTimeout is how long a watching Tracker waits for a list.
 	listTimeout = 5 * time.Second
+	// briefListTimeout is how long it waits for the kinds that the caller can go on without.
+	briefListTimeout = 250 * time.Millisecond
 )
 
 // ErrStillListing is the error of a kind whose first list is taking long.
@@ -57,6 +59,8 @@ type Tracking struct {
 	// Recorded is where the channel has had objects. That such a kind is not served
 	// is checked, since its objects would be taken for gone.
 	Recorded Scope
+	// Dispensable are the kinds whose lists the caller hardly waits for.
+	Dispensable sets.Set[schema.GroupKind]
 	// Retry lists again the kinds that have failed, and Relist all.
 	Retry, Relist bool
 }
@@ -66,7 +70,13 @@ type Tracking struct {
 func (t *Tracker) Track(ctx context.Context, tracking Tracking) {
 	kinds := slices.DeleteFunc(slices.Collect(maps.Keys(tracking.Scope)), func(kind schema.GroupKind) bool { return !t.needsList(kind, tracking) })
 	parallel.Each(kinds, parallel.Requests, func(kind schema.GroupKind) {
-		_, done := t.lists.Do(ctx, kind, func() struct{} {
+		waiting := ctx
+		if t.changed != nil && tracking.Dispensable.Has(kind) {
+			var stop context.CancelFunc
+			waiting, stop = context.WithTimeout(ctx, briefListTimeout)
+			defer stop()
+		}
+		_, done := t.lists.Do(waiting, kind, func() struct{} {
 			next, err := t.open(ctx, kind, tracking)
 			if apierrors.IsNotFound(err) { // discovery was out of date, and has been forgotten
 				next, err = t.open(ctx, kind, tracking)
@@ -92,7 +102,7 @@ func (t *Tracker) needsList(kind schema.GroupKind, tracking Tracking) bool {
 	case t.changed == nil || tracking.Relist:
 		return true
 	case t.cache.unlisted[kind] != nil:
-		return tracking.Retry
+		return tracking.Retry || errors.Is(t.cache.unlisted[kind], ErrStillListing)
 	}
 	return !t.cache.kinds[kind].cover(tracking.Scope[kind])
 }

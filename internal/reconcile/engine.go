@@ -1,157 +1,154 @@
+// Package reconcile keeps a cluster equal to the revisions of one channel. `sync`, `run` and `diff` all use it.
+//
+// One goroutine, the channel, decides what happens when. It owns the queue and the journal, and makes no request. It
+// gives turns to four kinds of subject, and never two turns at once to the same subject:
+//
+//   - an arrival works out what is desired (package arrival);
+//   - each addon's worker applies that addon (package addon);
+//   - the prune deletes what has left the source (package prune);
+//   - the sweep of a full pass lists everything again.
+//
+// A turn is given an immutable snapshot, and ends with an immutable report. A pass is a stretch of such turns. It
+// ends when the channel has come to rest, with one result and one write of the record.
 package reconcile
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"time"
 
 	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/reconcile/env"
 	"channeld.io/channeld/internal/reconcile/result"
-	"channeld.io/channeld/internal/reconcile/rollback/kept"
+	"channeld.io/channeld/internal/reconcile/write"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/render/helm"
+	"channeld.io/channeld/internal/source/revision"
+	"channeld.io/channeld/pkg/manifest"
 )
 
-// Mode is whether an engine changes the cluster.
-type Mode int
+// Request offers the channel a revision.
+type Request struct {
+	// Revision is the latest. The engine never reads the source itself.
+	Revision *revision.Revision
+	// Everything gives every addon a turn, and not only the addons that the revision changes.
+	Everything bool
+	// Retry tries again what has failed or is held.
+	Retry bool
+	// Fresh says that the revision has just been read, so that a full pass may follow if one is due. Full asks for a
+	// full pass in any case.
+	Fresh, Full bool
+}
 
-// The modes.
-const (
-	Write Mode = iota
-	// DryRun has the server try each apply, which takes the right to write.
-	DryRun
-	// ReadOnly lays each manifest over the live object without the server.
-	ReadOnly
-)
+// and returns a request that serves both, for the newer of their revisions.
+func (r Request) and(later Request) Request {
+	if r.Revision == nil || later.Revision != nil && later.Revision.Serial >= r.Revision.Serial {
+		r.Revision = later.Revision
+	}
+	return Request{
+		Revision:   r.Revision,
+		Everything: r.Everything || later.Everything,
+		Retry:      r.Retry || later.Retry,
+		Fresh:      r.Fresh || later.Fresh,
+		Full:       r.Full || later.Full,
+	}
+}
 
-// Options configure an Engine.
-type Options struct {
-	Channel string
-	// Named is set if the user gave the channel's name, and so means this source for it.
-	Named          bool
-	StateNamespace string
-	// Namespace is that of objects that name none; the recorded one if it is empty.
-	Namespace string
-	Mode      Mode
-	// Variables says where their values come from, and is empty if they are off.
-	// NoVariables says that this is meant, though the channel has had some.
-	Variables   []string
-	NoVariables bool
-	// Rendering is the cluster as charts see it.
-	Rendering *helm.Cluster
-
-	// Adopt takes objects from other channels, Helm releases and Argo CD applications.
-	Adopt bool
-	// PruneLimit is the percentage of the channel that may go at once.
-	PruneLimit int
-	// PruneDelay is how long the source must have kept still before a delete.
-	PruneDelay time.Duration
-	// RollbackAfter is for the addons that say nothing of it.
-	RollbackAfter time.Duration
-	// AllowMassPrune lifts some of the brakes.
-	AllowMassPrune bool
-
-	// Watch keeps the live objects, their health and the record current between passes.
-	Watch bool
-	// DiagnoseAfter is how long a workload may be unready before its Pods are read.
-	DiagnoseAfter time.Duration
-	// Notify is told, from any goroutine, of each subject that needs a pass because
-	// of something that happened between passes. It must not block.
+// Driver is how the engine reaches whoever runs it. Its functions must not block.
+type Driver struct {
+	// Notify is told of each subject that needs the driver's help.
+	//
+	// A command is told of everything that makes another pass worthwhile. A daemon is told only when the source has
+	// to be read: of result.Reload, result.Push and result.FullPass.
 	Notify func(result.Subject)
-	// Progress, if set, is told of each finished write, from any goroutine.
-	Progress func(step string, done, total int)
-}
-
-// Engine runs the passes of one channel. Its watches, and the writes that a pass
-// leaves under way, last as long as that pass's context: give every pass the same one.
-type Engine struct {
-	options    Options
-	connection *live.Connection
-	store      *record.Store
-	actor      actor
-	memory     *memory
-
-	observer  *observer
-	contents  *contents
-	checks    *checkStep
-	trials    *trialStep
-	applies   *applyStep
-	kops      *kopsStep
-	retries   *retryStep
-	diagnoses *diagnoseStep
-	hooks     *hookStep
-	prunes    *pruneStep
-}
-
-// New returns an engine, and makes no request.
-func New(connection *live.Connection, options Options) *Engine {
-	cache := live.NewCache(options.Channel, options.StateNamespace)
-	store := &record.Store{Connection: connection, Namespace: options.StateNamespace, Channel: options.Channel}
-	memory := newMemory(options, cache, func() record.Controls {
-		controls := store.Controls()
-		// A dry run shows what is pending in a suspended addon.
-		if options.Mode != Write {
-			controls.Suspensions = nil
-		}
-		return controls
-	})
-
-	options.Rendering.Record.Follow(memory.knownState)
-	var changed func(live.Change)
-	if options.Watch {
-		store.Changed = func() { options.Notify(result.Everything) }
-		store.LookAsked = func() { options.Notify(result.Look) }
-		changed = func(change live.Change) {
-			for _, subject := range memory.subjectsOf(change) {
-				options.Notify(subject)
-			}
-		}
-	}
-	tracker := live.NewTracker(connection, cache, changed)
-
-	var acting actor = &writer{connection: connection, cache: cache, tracker: tracker, store: store}
-	if options.Mode != Write {
-		acting = newDryRun(connection, cache, options.Mode == DryRun)
-	}
-	contents := &contents{store: kept.Store{Record: store}, memory: memory}
-	checks := &checkStep{connection: connection, actor: acting, memory: memory, contents: contents, turns: make(chan struct{}, mostRequests)}
-	checks.background.Timeout = stallLimit
-	checks.background.Late = func(label string) { options.Notify(result.Subject(label)) }
-	return &Engine{
-		contents:   contents,
-		checks:     checks,
-		trials:     &trialStep{connection: connection, actor: acting, memory: memory, contents: contents},
-		options:    options,
-		connection: connection,
-		store:      store,
-		actor:      acting,
-		memory:     memory,
-		observer:   &observer{options: options, connection: connection, cache: cache, tracker: tracker, store: store, actor: acting, memory: memory, standIns: &standIns{options, contents}},
-		applies:    &applyStep{options: options, connection: connection, actor: acting, memory: memory},
-		kops:       &kopsStep{connection: connection, actor: acting, memory: memory},
-		retries:    &retryStep{connection: connection, actor: acting, memory: memory},
-		diagnoses:  &diagnoseStep{connection: connection, memory: memory},
-		hooks:      &hookStep{options: options, connection: connection, actor: acting, memory: memory},
-		prunes:     &pruneStep{options: options, connection: connection, cache: cache, store: store, actor: acting, memory: memory},
-	}
+	// Report, if set, makes the engine a daemon's, which begins passes by itself. It is given the result of each pass.
+	Report func(r *result.Result, totals Totals, took time.Duration)
 }
 
 // Totals describe the whole channel, whichever addons the last pass covered.
 type Totals struct {
-	// Addons are the record's entries. Treat them as read-only.
+	// Addons are the record's entries. They must not be changed.
 	Addons       map[string]*record.Addon
 	Held, Failed int
 	Revision     string
 }
 
-// Totals returns them as they are now.
-func (e *Engine) Totals() Totals { return e.memory.totals() }
+// Engine runs one channel. It is safe for concurrent use. Unless it only makes dry runs, its user must hold the
+// channel's Lease from Start until Stop has returned.
+type Engine struct {
+	channel *channel
+	stop    context.CancelFunc
+	stopped chan struct{}
+}
 
-// Record returns the record as it is to be.
-func (e *Engine) Record() record.State { return e.memory.record() }
+// Start returns an engine that runs until Stop is called or ctx ends. It makes no request before the first revision.
+func Start(ctx context.Context, connection *live.Connection, options env.Options, driver Driver) *Engine {
+	ctx, stop := context.WithCancel(ctx)
+	e := &Engine{channel: newChannel(connection, options, driver), stop: stop, stopped: make(chan struct{})}
+	go func() {
+		defer close(e.stopped)
+		e.channel.run(ctx)
+	}()
+	return e
+}
 
-// NoteNotified sets record.State.Notified, and asks for the pass that saves it.
+// Stop returns once every write, and every hook's goroutine, has ended.
+func (e *Engine) Stop() {
+	e.stop()
+	<-e.stopped
+}
+
+// Offer hands a daemon's engine a revision, and does not wait.
+func (e *Engine) Offer(request Request) { e.channel.post(func() { e.channel.offer(request) }) }
+
+// Pass is for a command. It gives everything a turn, and returns when the channel has come to rest or has stalled.
+func (e *Engine) Pass(request Request) *result.Result {
+	request.Everything = true
+	reply := make(chan *result.Result, 1)
+	e.channel.post(func() {
+		e.channel.offer(request)
+		e.channel.reporter.reply = reply
+	})
+	select {
+	case r := <-reply:
+		return r
+	case <-e.stopped:
+		return e.channel.reporter.interrupted
+	}
+}
+
+// Record returns the record as it is to be saved. It is empty before the record has been read.
+func (e *Engine) Record() record.State {
+	return *cmp.Or(e.channel.knownState(), &record.State{})
+}
+
+// Stored returns the record as it was last read or written. It is empty if there is no record.
+func (e *Engine) Stored() record.State { return *cmp.Or(e.channel.env.Store.Saved(), &record.State{}) }
+
+// NoteNotified sets record.State.Notified, and has the record saved.
 func (e *Engine) NoteNotified(told map[string]string) {
-	e.memory.mu.Lock()
-	e.memory.notified = told
-	e.memory.mu.Unlock()
-	e.options.Notify(result.Prune)
+	noted := make(chan struct{})
+	e.channel.post(func() {
+		e.channel.noteNotified(told)
+		close(noted)
+	})
+	select {
+	case <-noted:
+	case <-e.stopped:
+	}
+}
+
+// LastMoved returns when a turn last ended, or began with no other running. It returns false if no turn is running.
+func (e *Engine) LastMoved() (at time.Time, busy bool) {
+	moved := e.channel.moved.Load()
+	return *cmp.Or(moved, &time.Time{}), moved != nil
+}
+
+// CheckSchema checks an object against the cluster's OpenAPI schema. It is for an engine that makes dry runs.
+func (e *Engine) CheckSchema(object *manifest.Object) error {
+	dryRun, isDryRun := e.channel.env.Writer.(*write.DryRun)
+	if !isDryRun {
+		return errors.ErrUnsupported
+	}
+	return dryRun.CheckSchema(object)
 }

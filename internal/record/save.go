@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,20 +17,6 @@ import (
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
-
-// Save writes the state that latest returns, if that differs from the stored one.
-// Callers that arrive during a write share the next. It touches only the data, so
-// it never races with a control.
-func (s *Store) Save(ctx context.Context, latest func() State) error {
-	begunBefore := s.saves.Load()
-	s.busy.Lock()
-	defer s.busy.Unlock()
-	if s.saves.Load() == begunBefore {
-		s.saves.Add(1)
-		s.saveErr = s.write(ctx, latest())
-	}
-	return s.saveErr
-}
 
 func (s *Store) write(ctx context.Context, state State) error {
 	if s.data.err != nil {
@@ -66,6 +53,9 @@ func (s *Store) write(ctx context.Context, state State) error {
 	}
 	next.escapedState = append(s.data.escapedState[:0], next.escapedState...)
 	s.setData(next)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.restsUntil = restAfter(s.restsUntil, len(next.escapedState), time.Now())
 	return nil
 }
 

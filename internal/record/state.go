@@ -3,6 +3,7 @@
 package record
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -69,6 +70,8 @@ type State struct {
 type Addon struct {
 	Name  string `json:"name"`
 	Phase Phase  `json:"state,omitempty"`
+	// Stale is set while Phase is not yet about the channel's revision, or about a retry that has begun.
+	Stale bool `json:"stale,omitempty"`
 	// Revision is the last at which the addon was wholly applied, Content the
 	// digest of its objects then, and Changed when that last differed.
 	Revision string    `json:"revision,omitempty"`
@@ -105,27 +108,6 @@ type Job struct {
 	// Failure says how it failed, if it did.
 	Failure string `json:"failure,omitempty"`
 }
-
-// Phase is an addon's state in a word.
-type Phase string
-
-// The phases.
-const (
-	Ready       Phase = "Ready"       // applied and healthy
-	Applied     Phase = "Applied"     // applied by a sync that did not look at health
-	Progressing Phase = "Progressing" // applied, not healthy yet
-	Degraded    Phase = "Degraded"    // applied, and something has failed for good
-	Waiting     Phase = "Waiting"     // not wholly applied, with nothing wrong
-	Failed      Phase = "Failed"
-	Suspended   Phase = "Suspended"
-	Skipped     Phase = "Skipped" // by kubernetesVersion
-	Leaving     Phase = "Leaving" // no longer in the source, and some objects remain
-	RolledBack  Phase = "RolledBack"
-	Gone        Phase = "Gone" // only in the history
-)
-
-// IsBad reports whether somebody should look at an addon in the phase.
-func (p Phase) IsBad() bool { return p == Failed || p == Degraded || p == RolledBack }
 
 // Problem is something that a person may want to know of. Addon and Object are
 // empty where it concerns more.
@@ -180,6 +162,9 @@ func (s *State) NameOf(label string) string {
 	}
 	return label
 }
+
+// RollbackOf returns the rollback state of the addon with a label, or nil.
+func (s *State) RollbackOf(label string) *Rollback { return cmp.Or(s.Addons[label], &Addon{}).Rollback }
 
 // Scope returns where the channel may have objects.
 func (s *State) Scope() live.Scope {

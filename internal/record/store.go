@@ -7,6 +7,7 @@ import (
 	"maps"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -39,6 +40,8 @@ type Store struct {
 	patch   []byte
 	saveErr error
 	saves   atomic.Int64
+	// generation counts how often a read has found a record that this store has not written.
+	generation atomic.Int64
 
 	mu sync.Mutex
 	// meta is as last read or written, and nil if there is no record.
@@ -50,6 +53,8 @@ type Store struct {
 	known bool
 	saved *State
 	feed  *live.Feed
+	// restsUntil spaces out the writes of a large record.
+	restsUntil time.Time
 }
 
 // storedData is the ConfigMap's data, as last read or written.
@@ -80,29 +85,33 @@ func (s *Store) configMaps() typedcorev1.ConfigMapInterface {
 func (s *Store) Load(ctx context.Context) (*State, error) {
 	s.busy.Lock()
 	defer s.busy.Unlock()
-	_, err := s.read(ctx)
+	err := s.read(ctx)
 	return s.data.state, err
 }
 
-// Reload reports whether the state is another than was last loaded or saved, and
-// so has to be taken from Saved. It makes no request while a watch shows no change,
-// and does not wait for a Save: Changed is called afterwards if need be.
-func (s *Store) Reload(ctx context.Context) (replaced bool, err error) {
+// Reload finds out whether somebody else has written the record; see Draft.Replaced. It makes no request while a
+// watch shows no change. It does not wait for a write that is under way: Changed is called afterwards if need be.
+func (s *Store) Reload(ctx context.Context) error {
 	if !s.busy.TryLock() {
 		go s.tellIfChanged()
-		return false, nil
+		return nil
 	}
 	defer s.busy.Unlock()
 	return s.read(ctx)
 }
 
-func (s *Store) read(ctx context.Context) (replaced bool, err error) {
+func (s *Store) read(ctx context.Context) error {
 	if err := s.watch(ctx); err != nil {
-		return false, fmt.Errorf("reading the record: %w", err)
+		return fmt.Errorf("reading the record: %w", err)
 	}
 	if s.upToDate() {
-		return false, s.data.err
+		return s.data.err
 	}
+	return s.fetch(ctx)
+}
+
+// fetch asks the server for the record, and notices whether somebody else has written it.
+func (s *Store) fetch(ctx context.Context) error {
 	stored, err := s.configMaps().Get(ctx, s.ID().Name, metav1.GetOptions{})
 	found := storedData{read: true}
 	var meta *metav1.ObjectMeta
@@ -113,7 +122,7 @@ func (s *Store) read(ctx context.Context) (replaced bool, err error) {
 		found.escapedState = []byte(escaper.Replace(stored.Data[stateKey]))
 	case !apierrors.IsNotFound(err):
 		s.remember(nil, err)
-		return false, fmt.Errorf("reading the record: %w", err)
+		return fmt.Errorf("reading the record: %w", err)
 	}
 	switch {
 	case found.sameAs(s.data) && s.data.err == nil:
@@ -121,14 +130,14 @@ func (s *Store) read(ctx context.Context) (replaced bool, err error) {
 	case s.data.unanswered != nil && found.sameAs(*s.data.unanswered):
 		found.state = s.data.unanswered.state
 	default:
-		replaced = true
+		s.generation.Add(1)
 		if meta != nil {
 			found.state, found.err = s.decode(stored)
 		}
 	}
 	s.setData(found)
 	s.remember(meta, nil)
-	return replaced, found.err
+	return found.err
 }
 
 func (s *Store) decode(stored *corev1.ConfigMap) (*State, error) {

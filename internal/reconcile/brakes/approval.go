@@ -20,7 +20,12 @@ type Approvals struct {
 
 // Held returns what approving the decision's hold would release.
 func (d Decision) Held() Approvals {
-	held := Approvals{sets.KeySet(d.Braked), sets.New[types.UID]()}
+	held := Approvals{sets.New[types.UID](), sets.New[types.UID]()}
+	for uid, hold := range d.Braked {
+		if !hold.Passes {
+			held.Brakes.Insert(uid)
+		}
+	}
 	for _, v := range d.Verdicts {
 		if v.Decision == pruner.Deferred {
 			held.Operators.Insert(v.UID)
@@ -57,12 +62,8 @@ func (a Approvals) Only(uids sets.Set[types.UID]) Approvals {
 	return Approvals{a.Brakes.Intersection(uids), a.Operators.Intersection(uids)}
 }
 
-// Cover reports whether a person has already looked at all that is due.
-func (a Approvals) Cover(verdicts []pruner.Verdict) bool {
-	return !slices.ContainsFunc(verdicts, func(v pruner.Verdict) bool {
-		return v.Decision.Due() && !a.Brakes.Has(v.UID) && !a.Operators.Has(v.UID)
-	})
-}
+// Has reports whether a person has let an object go.
+func (a Approvals) Has(uid types.UID) bool { return a.Brakes.Has(uid) || a.Operators.Has(uid) }
 
 // Empty reports whether nothing is approved.
 func (a Approvals) Empty() bool { return len(a.Brakes)+len(a.Operators) == 0 }

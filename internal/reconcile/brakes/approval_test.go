@@ -30,12 +30,15 @@ func TestAnApprovalReleasesOnlyWhatWasHeld(t *testing.T) {
 	if held := later.decide(t, approved).Held(); !held.Brakes.Equal(uids("c10")) {
 		t.Errorf("holds %v, want only the object that has left since", held.Brakes)
 	}
-	if approved.Cover(later.verdicts()) {
-		t.Error("the approval covers the object that has left since")
+	if approved.Has("c10") || !approved.Has("c9") {
+		t.Errorf("the approval is for %v", approved.Brakes)
 	}
-	later.others[10].Decision = pruner.Kept
-	if !approved.Cover(later.verdicts()) {
-		t.Error("the approval does not cover all that is due")
+}
+
+func TestAHoldThatPassesInAMomentAsksForNoApproval(t *testing.T) {
+	decision := newScene(func(s *scene) { s.Busy = sets.New("web") }).decide(t, brakes.Approvals{})
+	if decision.Verdicts[0].Decision != pruner.Held || decision.Held().ID() != "" {
+		t.Errorf("got %s, with the hold %q", decision.Verdicts[0].Decision, decision.Held().ID())
 	}
 }
 

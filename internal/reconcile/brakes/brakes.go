@@ -68,6 +68,8 @@ type Hold struct {
 	// Waits is set if it ends by itself once something is healthy, and Retry if the
 	// brake could not tell, or rests on what no watch reports.
 	Waits, Retry bool
+	// Passes is set if the hold lasts only for as long as some requests are under way.
+	Passes bool
 }
 
 // Facts are what the brakes decide on.
@@ -89,6 +91,8 @@ type Facts struct {
 
 	// Outstanding are the steps of the objects that are not as declared.
 	Outstanding []plan.Step
+	// Busy are the labels of the addons whose workers are still applying them.
+	Busy sets.Set[string]
 	// Unhealthy says, for the label of an addon with wait: true, what it waits for.
 	Unhealthy map[string]string
 	// Failing are the labels of the addons with an error that is no one object's.
@@ -110,10 +114,10 @@ type Decision struct {
 	Verdicts []pruner.Verdict
 	// Braked are the objects that a brake holds, and `prune approve` releases.
 	Braked map[types.UID]Hold
-	// Stopped are those that a control holds or keeps.
+	// Stopped are the objects that stay for a reason that no approval lifts, such as a control.
 	Stopped sets.Set[types.UID]
-	// OnTrial are those of them that only wait until their addon's content is good.
-	OnTrial sets.Set[types.UID]
+	// Pending are the stopped objects that only wait: for a content to become good, or for the prune delay.
+	Pending sets.Set[types.UID]
 }
 
 // situation is the facts, and what follows from them for all candidates at once.
@@ -144,7 +148,7 @@ func newSituation(f *Facts, verdicts []pruner.Verdict) *situation {
 		}
 	}
 	for _, addon := range f.Desired.Channel.Addons {
-		if addon.Err != nil || len(addon.Unreachable) > 0 || f.Desired.StandIns[addon.Label].Err != nil {
+		if addon.Err != nil || len(addon.Unreachable) > 0 || f.Desired.Overrides[addon.Label].Err != nil {
 			s.brokenAddon = addon.Name
 		}
 	}
@@ -155,15 +159,13 @@ func newSituation(f *Facts, verdicts []pruner.Verdict) *situation {
 
 // Decide puts the verdicts that are due before the controls, and then the brakes.
 func Decide(f *Facts, judged []pruner.Verdict, approved Approvals) Decision {
-	d := Decision{Verdicts: slices.Clone(judged), Braked: map[types.UID]Hold{}, Stopped: sets.New[types.UID](), OnTrial: sets.New[types.UID]()}
+	d := Decision{Verdicts: slices.Clone(judged), Braked: map[types.UID]Hold{}, Stopped: sets.New[types.UID](), Pending: sets.New[types.UID]()}
 	for i, v := range d.Verdicts {
 		if decision, reason := Control(f, v.Candidate); v.Decision.Due() && reason != "" {
 			d.Verdicts[i].Decision, d.Verdicts[i].Reason = decision, reason
 			d.Stopped.Insert(v.UID)
-		} else if reason := trial(f, v.Candidate); reason != "" && (v.Decision.Due() || v.Decision == pruner.Held) {
-			d.Verdicts[i].Decision, d.Verdicts[i].Reason, d.Verdicts[i].Cause = pruner.Held, reason, manifest.ID{}
-			d.Stopped.Insert(v.UID)
-			d.OnTrial.Insert(v.UID)
+		} else if reason := Trial(f, v.Candidate); reason != "" && (v.Decision.Due() || v.Decision == pruner.Held) {
+			d.Postpone(i, reason)
 		}
 	}
 	s := newSituation(f, d.Verdicts)
@@ -177,6 +179,14 @@ func Decide(f *Facts, judged []pruner.Verdict, approved Approvals) Decision {
 		}
 	}
 	return d
+}
+
+// Postpone makes the verdict at an index pending.
+func (d Decision) Postpone(index int, reason string) {
+	v := &d.Verdicts[index]
+	v.Decision, v.Reason, v.Cause = pruner.Held, reason, manifest.ID{}
+	d.Stopped.Insert(v.UID)
+	d.Pending.Insert(v.UID)
 }
 
 func (s *situation) firstHold(v pruner.Verdict) Hold {

@@ -1,7 +1,6 @@
 package brakes
 
 import (
-	"cmp"
 	"fmt"
 	"slices"
 
@@ -66,13 +65,17 @@ func InheritDisabled(controls record.Controls, desired *plan.Desired, own []*liv
 	return sets.List(heirs)
 }
 
-// trial says why an object stays that a rollback would need again, or returns "". No approval lifts it.
-func trial(f *Facts, c pruner.Candidate) string {
-	addon, r := f.Desired.Addons[c.Addon()], cmp.Or(f.State.Addons[c.Addon()], &record.Addon{}).Rollback
-	// A rollback that has only been decided is not in the desired state yet, and needs the leftovers most of all.
-	restored := f.Desired.StandIns[c.Addon()].Back != nil
-	// A Service must make way for one that takes its address.
-	if addon == nil || r == nil || restored || len(r.Good) == 0 || r.Good[0].Content == addon.Content || f.Displaced.Has(c.UID) {
+// Trial says why an object stays that a rollback would need again, or returns "". No approval lifts it.
+func Trial(f *Facts, c pruner.Candidate) string {
+	addon, r := f.Desired.Addons[c.Addon()], f.State.RollbackOf(c.Addon())
+	restored := f.Desired.Overrides[c.Addon()].Back != nil
+	// A Service must make way for another Service that takes its address.
+	if addon == nil || r == nil || len(r.Good) == 0 || restored || f.Displaced.Has(c.UID) {
+		return ""
+	}
+	// A rollback that has only been decided, or asked for, is not in the desired state yet.
+	isComing := r.IsBack() || f.Controls.Rollbacks[c.Addon()] != ""
+	if r.Good[0].Content == addon.Content && !isComing {
 		return ""
 	}
 	return fmt.Sprintf("stays for a rollback until its addon has been healthy for %s", r.After)

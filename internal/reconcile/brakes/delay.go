@@ -9,41 +9,45 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// Delay is the state of the prune delay, which lets a source finish changing.
+// Delay is the state of the prune delay, which lets a source finish changing. Each leftover has its own delay, so a
+// source that keeps changing starves none. Only a sign that the source is unfinished starts all delays again.
 type Delay struct {
-	// Since is when the source last gave reason to think that it has not.
-	Since time.Time
-	// Missing are the objects that had left it by then.
-	Missing map[types.UID]manifest.ID
+	// Missing are the leftovers that may be deleted some day.
+	Missing map[types.UID]Absence
 
 	digest string
 	// incomplete is set if the source looked incomplete.
 	incomplete bool
 }
 
-// Next returns the state after another look. judged are the guards' verdicts, and
-// edited is when the source was last edited in place.
-func (d Delay) Next(f *Facts, judged []pruner.Verdict, edited time.Time) Delay {
-	next := Delay{Since: d.Since, Missing: map[types.UID]manifest.ID{}, digest: f.Desired.Channel.Digest}
-	restart := false
-	for _, v := range judged {
-		if v.Decision.Due() || v.Decision == pruner.Held {
-			next.Missing[v.UID] = v.ID
-			_, known := d.Missing[v.UID]
-			restart = restart || !known
-		}
-	}
-	// A source that is being filled again is as unfinished as one that is being emptied.
-	for _, id := range d.Missing {
-		restart = restart || f.Desired.Manifests[id] != nil
-	}
-	next.incomplete = looksIncomplete(f, judged)
-	restart = restart || d.incomplete && (!next.incomplete || d.digest != next.digest)
+// Absence is an object that has left the source.
+type Absence struct {
+	ID manifest.ID
+	// Since is when the object's delay began.
+	Since time.Time
+}
 
-	if restart {
-		next.Since = f.Now
-	} else if edited.After(d.Since) {
-		next.Since = edited
+// Next returns the state for another prune. judged are the guards' verdicts, and edited is when the source was last
+// edited in place.
+func (d Delay) Next(f *Facts, judged []pruner.Verdict, edited time.Time) Delay {
+	next := Delay{Missing: map[types.UID]Absence{}, digest: f.Desired.Channel.Digest}
+	next.incomplete = looksIncomplete(f, judged)
+	restart := d.incomplete && (!next.incomplete || d.digest != next.digest)
+	// A source that is being filled again is as unfinished as a source that is being emptied.
+	for _, absence := range d.Missing {
+		restart = restart || f.Desired.Manifests[absence.ID] != nil
+	}
+	for _, v := range judged {
+		if !v.Decision.Due() && v.Decision != pruner.Held {
+			continue
+		}
+		absence, known := d.Missing[v.UID]
+		if !known || restart {
+			absence = Absence{v.ID, f.Now}
+		} else if edited.After(absence.Since) {
+			absence.Since = edited
+		}
+		next.Missing[v.UID] = absence
 	}
 	return next
 }

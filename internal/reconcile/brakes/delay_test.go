@@ -21,7 +21,7 @@ func TestTheDelayStartsAgainWhileTheSourceMayBeChanging(t *testing.T) {
 		"an unrelated commit":            {asBefore, otherChange, time.Time{}, noon},
 		"an edit in place":               {asBefore, otherChange, edited, edited},
 		"an edit before the delay":       {asBefore, asBefore, noon.Add(-time.Second), noon},
-		"another object leaves":          {asBefore, leaving(2, 100), edited, later},
+		"another object leaves":          {asBefore, leaving(2, 100), time.Time{}, noon},
 		"a kept object leaves":           {asBefore, all(leaving(2, 100), func(s *scene) { s.others[0].Decision = pruner.Kept }), time.Time{}, noon},
 		"another object is deleted":      {leaving(2, 100), asBefore, time.Time{}, noon},
 		"another object is back":         {leaving(2, 100), oneIsBack, time.Time{}, later},
@@ -37,9 +37,19 @@ func TestTheDelayStartsAgainWhileTheSourceMayBeChanging(t *testing.T) {
 			second.Now = later
 			delay := brakes.Delay{}.Next(first.facts(t), first.verdicts(), time.Time{})
 			delay = delay.Next(second.facts(t), second.verdicts(), test.edited)
-			if !delay.Since.Equal(test.want) {
-				t.Errorf("counts from %s, want %s", delay.Since, test.want)
+			if since := delay.Missing["old"].Since; !since.Equal(test.want) {
+				t.Errorf("counts from %s, want %s", since, test.want)
 			}
 		})
+	}
+}
+
+func TestEachLeftoverHasItsOwnDelay(t *testing.T) {
+	first, second := newScene(), newScene(leaving(2, 100))
+	second.Now = noon.Add(time.Minute)
+	delay := brakes.Delay{}.Next(first.facts(t), first.verdicts(), time.Time{})
+	delay = delay.Next(second.facts(t), second.verdicts(), time.Time{})
+	if !delay.Missing["old"].Since.Equal(noon) || !delay.Missing["c0"].Since.Equal(second.Now) {
+		t.Errorf("got %v", delay.Missing)
 	}
 }

@@ -24,6 +24,8 @@ type Arrival struct {
 	Controls record.Controls
 	// Own are the channel's live objects, and Leftovers those that are not declared.
 	Own, Leftovers []*live.Object
+	// Unseen counts the declared objects that the record knows of, and whose kinds are still being listed.
+	Unseen int
 	// Added are the declared workloads that are not among Own.
 	Added []*plan.Object
 	Limit int
@@ -36,7 +38,8 @@ func OnArrival(a Arrival) record.BrakeHistory {
 	h := a.State.Brakes
 	frozen := func(object *live.Object) bool { return a.Desired.Frozen(object.Marks().Addon, a.Controls, a.Now) }
 	screen := pruner.Pruner{Channel: a.Desired.Target.Channel}
-	deletes, inSource := 0, len(a.Own)-len(a.Leftovers)
+	size := len(a.Own) + a.Unseen
+	deletes, inSource := 0, size-len(a.Leftovers)
 	for _, object := range a.Leftovers {
 		if !frozen(object) && screen.Screen(pruner.Candidate{Object: object.Object}).Decision == pruner.Deletable {
 			deletes++
@@ -52,12 +55,12 @@ func OnArrival(a Arrival) record.BrakeHistory {
 			h.Disjoint = append(slices.Clip(h.Disjoint), sets.List(uids))
 		}
 	}
-	if h.Baseline == 0 && isMass(deletes, len(a.Own), a.Limit) {
-		h.Baseline = len(a.Own)
+	if h.Baseline == 0 && isMass(deletes, size, a.Limit) {
+		h.Baseline = size
 	}
 	// Leftovers that waited for their delete, and objects that never came to be, were no part of the size.
-	if size := min(declaredBefore(a.State), len(a.Own)); deletes > 0 && size > max(len(a.Desired.Objects), massFloor) {
-		h.Peaks = withPeak(h.Peaks, size, a.Now)
+	if peak := min(declaredBefore(a.State), size); deletes > 0 && peak > max(len(a.Desired.Objects), massFloor) {
+		h.Peaks = withPeak(h.Peaks, peak, a.Now)
 	}
 	h.Replacements = withReplacements(h.Replacements, a)
 	return h

@@ -16,6 +16,9 @@ func replacement(s *situation, c pruner.Candidate) Hold {
 	if s.Failing.Has(label) || s.Failing.Has(c.Rule.Addon) {
 		return Hold{Reason: fmt.Sprintf("stays while addon %s has an error: fix that", s.State.NameOf(label))}
 	}
+	if s.Busy.Has(label) {
+		return Hold{Reason: fmt.Sprintf("stays until addon %s has been applied", s.State.NameOf(label)), Passes: true}
+	}
 	if hold := s.outstandingReplacement(c); hold.Reason != "" {
 		return hold
 	}
@@ -44,7 +47,8 @@ func (s *situation) outstandingReplacement(c pruner.Candidate) Hold {
 		}
 		// The same name under another kind may be the same object with its kind misspelt.
 		if isMissing(step) && (object.Kind == c.Kind || object.Name == c.Name) {
-			return Hold{Reason: fmt.Sprintf("stays until %s exists, which may be its replacement", object.ID)}
+			reason := fmt.Sprintf("stays until %s exists, which may be its replacement", object.ID)
+			return Hold{Reason: reason, Passes: step.Blocker == plan.NeedsAnswer}
 		}
 	}
 	return Hold{}

@@ -27,15 +27,15 @@ func decide(in *Input, object *Object) Step {
 	case suspended:
 		return s.with(Suspend, "is "+suspension.String())
 	case object.Err != nil:
-		return s.blocked(NeedsPerson, object.Err.Error())
+		return s.Blocked(NeedsPerson, object.Err.Error())
 	case s.Failure != nil && !s.Failure.Harmless && (writing || sameVersion && !in.Retry):
-		return s.blocked(s.Failure.Blocker, s.Failure.Reason)
+		return s.Blocked(s.Failure.Blocker, s.Failure.Reason)
 	case writing:
-		return s.blocked(NeedsAnswer, "is being applied")
+		return s.Blocked(NeedsAnswer, "is being applied")
 	case errors.Is(unlisted, live.ErrStillListing):
-		return s.blocked(NeedsAnswer, "is not known yet: "+unlisted.Error())
+		return s.Blocked(NeedsAnswer, "is not known yet: "+unlisted.Error())
 	case unlisted != nil:
-		return s.blocked(BlockerOf(unlisted), unlisted.Error())
+		return s.Blocked(BlockerOf(unlisted), unlisted.Error())
 	case object.Hook != nil:
 		return decideHook(in, s)
 	case s.Live == nil:
@@ -85,7 +85,7 @@ func decidePresent(in *Input, s Step, history History) Step {
 		s.Ran = true
 		return s
 	case s.Live.Terminating:
-		return s.blocked(NeedsDeletion, "is not applied yet: it "+s.Live.TerminatingReason())
+		return s.Blocked(NeedsDeletion, "is not applied yet: it "+s.Live.TerminatingReason())
 	case !ours:
 		return adopt(in, s, history)
 	case current.Hash != wanted.Hash || current != wanted && history.Applied.UID != s.Live.UID:
@@ -116,7 +116,10 @@ func decideUnwatched(s Step, marksDiffer bool) Step {
 func update(in *Input, s Step, history History) Step {
 	if history.Rewrites != nil && history.Rewrites.Next.After(in.Now) && s.Object.LookedUp() != "" {
 		s.Until = history.Rewrites.Next
-		return s.blocked(NeedsPerson, "its chart reads it with lookup, and renders it otherwise each time: make the template settle on one result")
+		return s.Blocked(NeedsPerson, "its chart reads it with lookup, and renders it otherwise each time: make the template settle on one result")
+	}
+	if current := s.Live.Marks(); current.Hash == s.Object.Marks.Hash && current.File != s.Object.Marks.File {
+		return s.with(Update, "has moved from "+current.File)
 	}
 	return s.with(Update, "")
 }
@@ -125,7 +128,7 @@ func update(in *Input, s Step, history History) Step {
 func repair(in *Input, s Step, history History) Step {
 	if !in.Full && history.Repairs != nil && history.Repairs.Hash == s.Object.Marks.Hash && history.Repairs.Next.After(in.Now) {
 		s.Until = history.Repairs.Next
-		return s.blocked(NeedsTime, fmt.Sprintf("keeps being %s, so its repair is put off: stop that, or name the field in %s", Drift(s.Live), manifest.IgnoreFieldsAnnotation))
+		return s.Blocked(NeedsTime, fmt.Sprintf("keeps being %s, so its repair is put off: stop that, or name the field in %s", Drift(s.Live), manifest.IgnoreFieldsAnnotation))
 	}
 	return s.with(Repair, "had been "+Drift(s.Live))
 }
@@ -142,7 +145,7 @@ func Drift(object *live.Object) string {
 func adopt(in *Input, s Step, history History) Step {
 	if objection := Objection(s.Object, s.Live, in.Adopt); objection != "" {
 		s.Contested = true
-		return s.blocked(NeedsPerson, objection)
+		return s.Blocked(NeedsPerson, objection)
 	}
 	if otherOwner(s) == "" && s.Object.HasKey(s.Live.Annotations[manifest.IDAnnotation]) || history.Applied.UID == s.Live.UID {
 		return repair(in, s, history) // somebody has taken off one of our marks
@@ -185,4 +188,16 @@ func otherOwner(s Step) string {
 		}
 	}
 	return ""
+}
+
+// decideHook never has a hook applied or repaired: it runs in its phase. One that is
+// still there only follows its release to another addon.
+func decideHook(in *Input, s Step) Step {
+	if s.Live != nil {
+		marks := s.Live.Marks()
+		if marks.BelongTo(in.Desired.Target.Channel, in.Desired.Target.StateNamespace) && marks.Addon != s.Object.Marks.Addon {
+			return s.with(Update, "has moved from addon "+in.State.NameOf(marks.Addon))
+		}
+	}
+	return s
 }

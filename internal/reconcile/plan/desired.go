@@ -7,6 +7,7 @@ import (
 	"maps"
 	"reflect"
 	"slices"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -33,13 +34,24 @@ type Desired struct {
 	Scope    live.Scope
 	Versions map[schema.GroupKind]string
 
-	// StandIns are by label, and TakenBack are the objects that rollbacks delete.
-	StandIns  map[string]StandIn
+	// Overrides are keyed by label. TakenBack are the objects that rollbacks delete.
+	Overrides map[string]Override
 	TakenBack sets.Set[manifest.ID]
 
 	definitions map[schema.GroupKind]*Object
 	skipped     []*manifest.Object
-	releases    sets.Set[manifest.ReleaseKey]
+	// releases holds the label of each release's addon.
+	releases map[manifest.ReleaseKey]string
+	// declarers finds the addons that declare each object. Few plans need it, so it is worked out on first use.
+	declarers func() map[manifest.ID][]*Addon
+}
+
+// Override says that a kept content takes the place of an addon of the source.
+type Override struct {
+	// Back is the rollback. It is nil for a content on trial, which overrides only a source that cannot be read.
+	Back *record.Back
+	// Err is what is wrong with the source's addon, if anything.
+	Err error
 }
 
 // Target is what, besides the source, the objects and their marks depend on.
@@ -93,8 +105,9 @@ func Declare(c *channel.Channel, extra []channel.Declaration, target Target, cat
 		Scope:       live.Scope{},
 		Versions:    map[schema.GroupKind]string{},
 		definitions: map[schema.GroupKind]*Object{},
-		releases:    sets.New[manifest.ReleaseKey](),
+		releases:    map[manifest.ReleaseKey]string{},
 	}
+	d.declarers = sync.OnceValue(d.findDeclarers)
 	byAddon := make(map[*channel.Addon][]channel.Declaration, len(c.Addons))
 	for _, addon := range c.Addons {
 		byAddon[addon] = make([]channel.Declaration, 0, len(addon.Objects))
@@ -202,12 +215,33 @@ func (d *Desired) add(addon *Addon) {
 	maps.Copy(d.Versions, addon.versions)
 	maps.Copy(d.definitions, addon.definitions)
 	for _, release := range addon.Addon.Releases {
-		d.releases.Insert(release.Key)
+		d.releases[release.Key] = addon.Label
 	}
 }
 
-// HasRelease reports whether any addon has the release with a key.
-func (d *Desired) HasRelease(key manifest.ReleaseKey) bool { return d.releases.Has(key) }
+// DefinitionOf returns the declared CRD of a kind, or nil.
+func (d *Desired) DefinitionOf(kind schema.GroupKind) *Object { return d.definitions[kind] }
+
+// alsoDeclaredBy returns the addons that declare an object, besides the addon that the object counts as a part of.
+func (d *Desired) alsoDeclaredBy(id manifest.ID) []*Addon { return d.declarers()[id] }
+
+func (d *Desired) findDeclarers() map[manifest.ID][]*Addon {
+	declarers := map[manifest.ID][]*Addon{}
+	for _, addon := range d.Addons {
+		for _, written := range addon.Addon.Objects {
+			// The object is known under its place in the cluster, which depends on its kind's scope.
+			namespaced := !d.Scope[written.GroupKind()].Has("")
+			object := d.Objects[written.InScope(namespaced, d.Target.Namespace)]
+			if object != nil && written.Skip == "" && object.Marks.Addon != addon.Label {
+				declarers[object.ID] = append(declarers[object.ID], addon)
+			}
+		}
+	}
+	return declarers
+}
+
+// AddonOfRelease returns the label of the addon that has a release, or "".
+func (d *Desired) AddonOfRelease(key manifest.ReleaseKey) string { return d.releases[key] }
 
 // has reports whether d, which may be nil, has an addon just so.
 func (d *Desired) has(source *channel.Addon, declarations []channel.Declaration, target Target, form spec.Form) bool {
@@ -291,6 +325,12 @@ func (d *Desired) Leftovers(own []*live.Object) []*live.Object {
 		}
 	}
 	return leftovers
+}
+
+// NeedsFollowUp reports whether the addon is an entry of a channel file for which kOps' annotation and the nodes'
+// marks have yet to be made current.
+func (a *Addon) NeedsFollowUp(recorded *record.Addon) bool {
+	return a.KOps != nil && a.KOpsEntry() != recorded.KOps
 }
 
 // KOpsEntry identifies the entry for which kOps' annotation and the nodes' marks

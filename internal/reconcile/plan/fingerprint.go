@@ -41,12 +41,23 @@ func Undrifted(addon *record.Addon, own []*live.Object, jobs map[string]record.J
 	return objects
 }
 
-// Digest returns the digest of those of an addon's live objects that are as they
-// were applied, and names the others.
-func (m Memory) Digest(own []*live.Object, jobs map[string]record.Job) (digest string, unverified []string) {
+// Fingerprints are the fingerprints of an addon's objects, as they were applied.
+type Fingerprints map[manifest.ID]Fingerprint
+
+// Fingerprints returns a copy of the remembered fingerprints.
+func (m Memory) Fingerprints() Fingerprints {
+	applied := make(Fingerprints, len(m))
+	for id, history := range m {
+		applied[id] = history.Applied
+	}
+	return applied
+}
+
+// Digest returns the digest of the addon's live objects that are as they were applied, and names the other objects.
+func (f Fingerprints) Digest(own []*live.Object, jobs map[string]record.Job) (digest string, unverified []string) {
 	var intact []*live.Object
 	for _, object := range watchedForDrift(own, jobs) {
-		if m[object.ID].Applied == FingerprintOf(object) {
+		if f[object.ID] == FingerprintOf(object) {
 			intact = append(intact, object)
 		} else {
 			unverified = append(unverified, record.ShortUID(object.UID))
@@ -59,11 +70,12 @@ func (m Memory) Digest(own []*live.Object, jobs map[string]record.Job) (digest s
 	return digestOf(intact), unverified
 }
 
-// watchedForDrift leaves out create-only objects, which may be edited, and
-// self-removing Jobs, which come and go.
+// watchedForDrift leaves out the objects that may change or vanish with no drift: create-only objects,
+// self-removing Jobs, and objects that are being deleted.
 func watchedForDrift(objects []*live.Object, jobs map[string]record.Job) []*live.Object {
 	return slices.DeleteFunc(slices.Clone(objects), func(object *live.Object) bool {
-		return object.Marks().CreateOnly() || object.GroupKind() == manifest.Job && jobs[object.Key()].Hash != ""
+		selfRemoving := object.GroupKind() == manifest.Job && jobs[object.Key()].Hash != ""
+		return object.Marks().CreateOnly() || selfRemoving || object.Terminating
 	})
 }
 

@@ -10,81 +10,46 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Obstacle is why an addon is not healthy. The zero value means that it is.
-type Obstacle struct {
-	Reason      string
-	NeedsPerson bool
-}
-
-// Obstacle returns what the addon's dependents wait for.
-func (p Plan) Obstacle() Obstacle {
-	switch {
-	case p.Addon == nil:
-		return Obstacle{}
-	case p.Addon.Loading:
-		return Obstacle{Reason: "it " + spec.ErrStillLoading.Error()}
-	case p.StandIn.Back != nil:
-		return Obstacle{"it is rolled back", true}
-	case p.Addon.Err != nil:
-		return Obstacle{"it does not load", true}
-	}
-	var first Obstacle
-	for _, s := range p.Steps {
-		switch {
-		case s.Blocker == NeedsPerson && !s.HeldBack || s.Intent == Suspend && s.Live == nil:
-			return Obstacle{s.Object.String() + " cannot be applied", true}
-		case s.Degraded:
-			return Obstacle{s.Object.String() + " " + s.Unready, true}
-		case first.Reason != "":
-		case s.Outstanding():
-			first.Reason = s.Object.String() + " is not applied yet"
-		case s.Intent == Suspend && s.Live.Unready != "" && s.Object.Hook == nil && p.health:
-			first.Reason = s.Object.String() + " is suspended, and not ready: " + s.Live.Unready
-		case s.Unready != "":
-			first.Reason = s.Object.String() + " " + s.Unready
-		}
-	}
-	return first
-}
-
-// gate makes an addon's changes wait, in place, for what must come first. Repairs
-// do not wait: they restore what had already been let through.
-func (p planner) gate(made Plan) {
-	isChange := func(s Step) bool { return s.isChange() || s.HeldBack }
-	if !slices.ContainsFunc(made.Steps, isChange) {
+// gate makes an addon's changes wait, in place, for what must come first. Repairs do not wait, because they restore
+// what has already been let through.
+func gate(in *Input, made Plan) {
+	// A step that has failed for lack of its kind may really be waiting for another addon's CRD.
+	mayWait := func(s Step) bool { return s.IsChange() || s.HeldBack || s.Blocker == NeedsKind && s.Failure != nil }
+	if !slices.ContainsFunc(made.Steps, mayWait) {
 		return
 	}
-	waiting, blocked := p.blocker(made.Addon)
+	waiting, blocked := in.Blocker()
 	for i, s := range made.Steps {
-		if !isChange(s) {
+		if blocked && mayWait(s) && !in.isWantedByAnother(s.Object) {
+			made.Steps[i] = s.WaitingLike(waiting)
+		}
+	}
+	own := made.Peer()
+	for i, s := range made.Steps {
+		if !mayWait(s) || s.HeldBack {
 			continue
 		}
-		if blocked {
-			made.Steps[i] = s.waitingLike(waiting)
-		} else if definition := p.waitingDefinition(s); definition.Object != nil && !s.HeldBack {
-			definition.Reason = "waits for " + definition.Object.String()
-			made.Steps[i] = s.waitingLike(definition)
+		if definition, waits := in.waitingDefinition(s.Object, own); waits {
+			made.Steps[i] = s.WaitingLike(definition)
 		}
 	}
 }
 
-func (s Step) waitingLike(other Step) Step {
-	s.Intent, s.Reason, s.Blocker, s.Until = Wait, other.Reason, other.Blocker, other.Until
-	return s
-}
+// Blocker returns, as a step, why all changes of the addon wait.
+func (in *Input) Blocker() (waiting Step, blocked bool) { return in.blockerOf(in.Addon()) }
 
-// blocker returns, as a step, why an addon's changes wait.
-func (p planner) blocker(addon *Addon) (waiting Step, blocked bool) {
-	if p.in.Now.Before(p.in.QuietAt) && changesForm(p.in.State, p.in.Desired.Channel, addon) {
-		const reason = "waits until the source is no longer being edited: its addon is put together in another way than before, perhaps only for a moment"
-		return Step{Reason: reason, Blocker: NeedsTime, Until: p.in.QuietAt}, true
+func (in *Input) blockerOf(addon *Addon) (waiting Step, blocked bool) {
+	if in.Now.Before(in.QuietAt) && changesForm(in.State, in.Desired.Channel, addon) {
+		const reason = "waits until the source is no longer being edited: " +
+			"its addon is put together in another way than before, perhaps only for a moment"
+		return Step{Reason: reason, Blocker: NeedsTime, Until: in.QuietAt}, true
 	}
-	// What has been let through before waits for nothing.
-	if _, standsIn := p.in.Desired.StandIns[addon.Label]; standsIn {
+	// A kept content has been let through before, so it waits for nothing.
+	if _, overridden := in.Desired.Overrides[addon.Label]; overridden {
 		return Step{}, false
 	}
 	for _, name := range addon.DependsOn {
-		obstacle := p.plan(manifest.LabelValue(name)).Obstacle()
+		obstacle := in.Peer(manifest.LabelValue(name)).Obstacle
 		if obstacle.Reason == "" {
 			continue
 		}
@@ -97,29 +62,40 @@ func (p planner) blocker(addon *Addon) (waiting Step, blocked bool) {
 	return Step{}, false
 }
 
-// changesForm is true in the middle of a copy that has brought a base, and not yet
-// the kustomization that patches it.
+// isWantedByAnother reports whether another addon declares the object too, and waits for nothing. An object counts
+// as one addon's only because of that addon's name, so that addon's dependencies must not keep it from the others.
+func (in *Input) isWantedByAnother(object *Object) bool {
+	return slices.ContainsFunc(in.Desired.alsoDeclaredBy(object.ID), func(other *Addon) bool {
+		if other.Label == in.Label || in.Desired.Frozen(other.Label, in.Controls, in.Now) {
+			return false
+		}
+		_, blocked := in.blockerOf(other)
+		return !blocked
+	})
+}
+
+// changesForm is true in the middle of a copy that has brought a base, and has not yet brought the kustomization
+// that patches the base.
 func changesForm(state *record.State, c *channel.Channel, addon *Addon) bool {
 	differs := func(recorded string, form spec.Form) bool { return recorded != "" && recorded != string(form) }
 	recorded := state.Addons[addon.Label]
 	return differs(state.Form, c.Form) || recorded != nil && differs(recorded.Form, addon.Form)
 }
 
-// waitingDefinition returns the step of the definition that an object needs, if
-// that has to wait and the kind is not served without it.
-func (p planner) waitingDefinition(s Step) Step {
-	definition := p.in.Desired.definitions[s.Object.GroupKind()]
-	_, err := p.in.Catalog.Find(s.Object.GroupKind(), s.Object.Version)
-	if definition == nil || err == nil {
-		return Step{}
+// waitingDefinition returns, as a step, why an object waits for its CRD. That is so if the CRD has to wait, and the
+// object's kind is not served without it. own is the object's own addon.
+func (in *Input) waitingDefinition(object *Object, own Peer) (waiting Step, waits bool) {
+	definition := in.Desired.DefinitionOf(object.GroupKind())
+	if definition == nil {
+		return Step{}, false
 	}
-	for _, other := range p.plan(definition.Marks.Addon).Steps {
-		if other.Object == definition && other.Intent == Wait {
-			if other.Blocker == NeedsAnswer {
-				other.Blocker = NeedsDependency
-			}
-			return other
-		}
+	if _, err := in.Catalog.Find(object.GroupKind(), object.Version); err == nil {
+		return Step{}, false
 	}
-	return Step{}
+	owner := own
+	if definition.Marks.Addon != in.Label {
+		owner = in.Peer(definition.Marks.Addon)
+	}
+	blocker, waits := owner.WaitingDefinitions[object.GroupKind()]
+	return Step{Reason: "waits for " + definition.String(), Blocker: blocker}, waits
 }

@@ -2,10 +2,12 @@ package plan
 
 import (
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"channeld.io/channeld/internal/base/backoff"
 	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 )
@@ -22,7 +24,7 @@ const (
 	rewriteWindow = 2 * time.Second
 )
 
-// Memory is what passes leave for later ones. A restart loses only time without it.
+// Memory is what an addon's worker remembers of the addon's objects. A restart loses it, which costs only time.
 type Memory map[manifest.ID]History
 
 // History is what is remembered of one object. It is replaced, never changed.
@@ -67,26 +69,35 @@ func BlockerOf(err error) Blocker {
 	switch {
 	case errors.Is(err, cluster.ErrNotServed):
 		return NeedsKind
-	case live.Transient(err):
+	case live.Transient(err) || errors.Is(err, record.ErrReplaced):
 		return NeedsRetry
 	}
 	return NeedsPerson
 }
 
-// Write is an apply that is planned or under way.
+// Write is an apply that is planned or under way. The worker and the goroutine that sends the apply share it.
 type Write struct {
-	Marks            manifest.Marks
-	Reapply, Started bool
+	Marks   manifest.Marks
+	Reapply bool
+
+	// taken is set by whichever of Start and Cancel comes first.
+	taken atomic.Bool
 }
 
-// blocks reports whether no other write may be planned. One that has not started
-// gives way to a newer manifest, and a mere reapply to a repair.
+// Start reports whether the apply may be sent. It may not if it has been cancelled.
+func (w *Write) Start() bool { return w.taken.CompareAndSwap(false, true) }
+
+// Cancel reports whether it has kept the apply from being sent. It has not if the apply has started.
+func (w *Write) Cancel() bool { return w.taken.CompareAndSwap(false, true) }
+
+// blocks reports whether no other write of the object may be planned. A write that has not started gives way to a
+// newer manifest, and a mere reapply does not keep an object from counting as applied.
 func (w *Write) blocks(marks manifest.Marks) bool {
 	switch {
 	case w == nil:
 		return false
 	case w.Marks != marks:
-		return w.Started
+		return w.taken.Load()
 	}
 	return !w.Reapply
 }

@@ -96,27 +96,65 @@ func TestAFailureStandsUntilSomethingChanges(t *testing.T) {
 		"the live object does":     {given: all(refused, func(s *scene) { s.live["a"].ResourceVersion = "2" }), intent: plan.Update},
 		"a reapply was refused":    {given: all(fullPass, failed("a", plan.NeedsPerson), func(s *scene) { s.Full = false }, retrying), intent: plan.Keep},
 		"a reapply went unheard":   {given: all(fullPass, failed("a", plan.NeedsRetry), func(s *scene) { s.Full = false }, retrying), intent: plan.Reapply},
-		"its retry is under way":   {given: all(refused, retrying, writing(plan.Write{})), intent: plan.Fail, blocker: plan.NeedsPerson},
+		"its retry is under way":   {given: all(refused, retrying, writing(&plan.Write{})), intent: plan.Fail, blocker: plan.NeedsPerson},
 		"a passing one stands too": {given: all(outdated("a"), failed("a", plan.NeedsRetry)), intent: plan.Fail, blocker: plan.NeedsRetry},
 	})
 }
 
-// writing has a write of object a under way, of its manifest unless write has a hash.
-func writing(write plan.Write) func(*scene) {
+// writing has a write of object a planned, of its manifest unless the write has marks.
+func writing(write *plan.Write) func(*scene) {
 	return func(s *scene) {
 		write.Marks = cmp.Or(write.Marks, s.declared["a"].Marks)
-		s.remember("a", func(h *plan.History) { h.Write = &write })
+		s.remember("a", func(h *plan.History) { h.Write = write })
 	}
 }
 
 func TestAnObjectHasOneWriteAtATime(t *testing.T) {
-	earlier := manifest.Marks{Hash: "earlier"}
+	changed, earlier := outdated("a"), manifest.Marks{Hash: "earlier"}
+	started := &plan.Write{Marks: earlier}
+	if !started.Start() || started.Cancel() {
+		t.Fatal("a write that has started can be cancelled")
+	}
+	reapplying := writing(&plan.Write{Reapply: true})
 	checkSteps(t, web(configMap("a")), "a", map[string]stepCase{
-		"the same is planned":        {given: all(outdated("a"), writing(plan.Write{})), intent: plan.Wait, blocker: plan.NeedsAnswer},
-		"an earlier one has started": {given: all(outdated("a"), writing(plan.Write{Marks: earlier, Started: true})), intent: plan.Wait, blocker: plan.NeedsAnswer},
-		"an earlier one gives way":   {given: all(outdated("a"), writing(plan.Write{Marks: earlier})), intent: plan.Update},
-		"a reapply gives way":        {given: all(edited("a"), writing(plan.Write{Reapply: true})), intent: plan.Repair},
-		"a reapply is not repeated":  {given: all(fullPass, writing(plan.Write{Reapply: true})), intent: plan.Keep},
+		"the same is planned":        {given: all(changed, writing(&plan.Write{})), intent: plan.Wait, blocker: plan.NeedsAnswer},
+		"an earlier one has started": {given: all(changed, writing(started)), intent: plan.Wait, blocker: plan.NeedsAnswer},
+		"an earlier one gives way":   {given: all(changed, writing(&plan.Write{Marks: earlier})), intent: plan.Update},
+		"a reapply gives way":        {given: all(edited("a"), reapplying), intent: plan.Repair},
+		"a reapply is not repeated":  {given: all(fullPass, reapplying), intent: plan.Keep},
+	})
+}
+
+func TestAnAddonThatHasNotBeenPlannedLetsNoDependentThrough(t *testing.T) {
+	source := files{"dns.yaml": configMap("dns"), "web.yaml": configMap("a, annotations: {channeld.io/depends-on: dns}")}
+	unplanned := func(s *scene) { s.unplanned.Insert("dns") }
+	checkSteps(t, source, "a", map[string]stepCase{
+		"a change": {given: all(unplanned, outdated("a")), intent: plan.Wait, blocker: plan.NeedsDependency},
+		"a repair": {given: all(unplanned, edited("a")), intent: plan.Repair},
+	})
+}
+
+func TestAnObjectOfSeveralAddonsWaitsOnlyIfAllOfThemDo(t *testing.T) {
+	dependsOn := func(name, addon string) string {
+		return configMap(name + ", annotations: {channeld.io/depends-on: " + addon + "}")
+	}
+	shared, isNew := configMap("shared"), all(neverApplied("shared"), unhealthy("base"))
+	source := func(other string) files {
+		return files{"app.yaml": shared + dependsOn("app", "base"), "base.yaml": configMap("base"), "other.yaml": other}
+	}
+	checkSteps(t, source(shared), "shared", map[string]stepCase{
+		"another addon waits for nothing": {given: isNew, intent: plan.Create},
+		"its own dependency declares it": {
+			source: files{"app.yaml": shared + dependsOn("app", "base"), "base.yaml": shared + configMap("base")},
+			given:  isNew, intent: plan.Create,
+		},
+		"the other addon waits too": {
+			source: source(shared + dependsOn("other", "base")),
+			given:  isNew, intent: plan.Wait, blocker: plan.NeedsDependency,
+		},
+		"the other addon is suspended": {
+			given: all(isNew, suspended("other")), intent: plan.Wait, blocker: plan.NeedsDependency,
+		},
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/reconcile/plan"
@@ -64,11 +65,13 @@ type scene struct {
 	plan.Input
 	declared map[string]*plan.Object
 	live     map[string]*live.Object
+	// unplanned are the labels of the addons that have published nothing.
+	unplanned sets.Set[string]
 }
 
 func newScene(t *testing.T, source files, changes ...func(*scene)) *scene {
 	t.Helper()
-	s := &scene{declared: map[string]*plan.Object{}, live: map[string]*live.Object{}}
+	s := &scene{declared: map[string]*plan.Object{}, live: map[string]*live.Object{}, unplanned: sets.New[string]()}
 	s.Input = plan.Input{Catalog: catalogWith(), State: &record.State{}, Memory: plan.Memory{}, Now: noon, Health: true}
 	s.Desired = plan.Declare(load(t, source), nil, target, s.Catalog, nil)
 	s.Live = func(id manifest.ID) *live.Object { return s.live[id.Name] }
@@ -83,9 +86,24 @@ func newScene(t *testing.T, source files, changes ...func(*scene)) *scene {
 	return s
 }
 
+// planOf plans an addon as its worker would, once the other addons have published their plans.
+func (s *scene) planOf(label string) plan.Plan {
+	in := s.Input
+	in.Label = label
+	in.Peer = func(other string) plan.Peer {
+		if s.unplanned.Has(other) {
+			return plan.UnknownPeer
+		}
+		s.unplanned.Insert(label) // Two addons may read of each other.
+		defer s.unplanned.Delete(label)
+		return s.planOf(other).Peer()
+	}
+	return plan.Make(&in, func(*plan.Input, plan.Plan) {})
+}
+
 func (s *scene) step(name string) plan.Step {
 	object := s.declared[name]
-	for _, step := range plan.Make(&s.Input, []string{object.Marks.Addon})[0].Steps {
+	for _, step := range s.planOf(object.Marks.Addon).Steps {
 		if step.Object == object {
 			return step
 		}

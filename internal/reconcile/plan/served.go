@@ -19,7 +19,7 @@ func checkServed(in *Input, s Step) Step {
 	if err == nil || in.Desired.definitions[s.Object.GroupKind()] != nil {
 		return s
 	}
-	return s.blocked(BlockerOf(err), adviseOnKind(in.Catalog, s.Object.GroupKind(), err).Error())
+	return s.Blocked(BlockerOf(err), adviseOnKind(in.Catalog, s.Object.GroupKind(), err).Error())
 }
 
 func adviseOnKind(catalog *cluster.Catalog, kind schema.GroupKind, err error) error {
@@ -43,23 +43,4 @@ func InEffect(catalog *cluster.Catalog, object *manifest.Object) bool {
 		_, err := catalog.Find(object.Defines.GroupKind, version)
 		return err != nil
 	})
-}
-
-// Stages splits writes into those that may go at the same time, and returns their
-// indexes. The definitions that others wait for go ahead of the rest, since the
-// server establishes them one by one; they are the first stage, and nothing else is.
-func Stages(writes []Step) [][]int {
-	needed := map[schema.GroupKind]bool{}
-	for _, s := range writes {
-		needed[s.Object.GroupKind()] = true
-	}
-	stages := make([][]int, 1+manifest.StageCount)
-	for i, s := range writes {
-		at := 1 + int(s.Object.Stage())
-		if s.Object.Defines != nil && needed[s.Object.Defines.GroupKind] {
-			at = 0
-		}
-		stages[at] = append(stages[at], i)
-	}
-	return stages
 }

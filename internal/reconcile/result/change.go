@@ -1,9 +1,9 @@
 package result
 
 import (
-	"fmt"
 	"strings"
 
+	"channeld.io/channeld/internal/base/phrase"
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/reconcile/plan"
 )
@@ -56,11 +56,7 @@ func adoption(write Write) string {
 		parts = append(parts, "as shared with its other managers")
 	}
 	if len(write.Changed) > 0 {
-		parts = append(parts, "with changes to "+strings.Join(write.Changed[:min(len(write.Changed), shown)], ", "))
+		parts = append(parts, "with changes to "+phrase.Some(write.Changed, shown))
 	}
-	text := strings.Join(parts, ", ")
-	if len(write.Changed) > shown {
-		text += fmt.Sprintf(" and %d more", len(write.Changed)-shown)
-	}
-	return text
+	return strings.Join(parts, ", ")
 }

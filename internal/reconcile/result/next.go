@@ -7,22 +7,26 @@ import (
 	"channeld.io/channeld/internal/reconcile/plan"
 )
 
-// Subject is something that can need a pass: an addon, by its label, or one of
-// the constants, none of which is a label.
+// Subject is something that can need work: an addon, by its label, or one of the constants. No constant is a label.
 type Subject string
 
 // The subjects that are no addons.
 const (
 	// Everything is all addons, and the prune.
 	Everything Subject = "(everything)"
-	// NewRevision is the addons that a revision changes, and the prune.
-	NewRevision Subject = "(revision)"
-	// Prune is the prune alone. Like any pass it also saves the record.
+	// Arrival works out the desired state.
+	Arrival Subject = "(arrival)"
+	// Sweep is the part of a full pass that lists everything again.
+	Sweep Subject = "(sweep)"
+	// Prune deletes what has left the source.
 	Prune Subject = "(prune)"
-	// Reload asks for the source to be read again, and FullPass for that and then a full pass.
+	// Record saves the record.
+	Record Subject = "(record)"
+	// Reload asks for the source to be read again.
 	Reload Subject = "(reload)"
-	// Look is Reload for a push, which may also be to a repository that the source names.
-	Look     Subject = "(look)"
+	// Push is Reload after a push, which may also have gone to a repository that the source names.
+	Push Subject = "(push)"
+	// FullPass is Reload followed by a full pass.
 	FullPass Subject = "(full pass)"
 )
 

@@ -78,8 +78,11 @@ func OfDecision(d brakes.Decision, pause Pause, state *record.State, current fun
 			pruned.Outlook |= OutlookOf(plan.NeedsDeletion)
 		case v.Decision == pruner.Failed:
 			pruned.Outlook |= OutlookOf(plan.BlockerOf(v.Err))
-		case d.OnTrial.Has(v.UID):
+		case d.Pending.Has(v.UID):
 			outcome.Action = Pending
+		case hold.Passes:
+			outcome.Action, outcome.Brake = Pending, ""
+			pruned.Outlook |= OutlookOf(plan.NeedsAnswer)
 		case hold.Waits:
 			pruned.Outlook |= OutlookOf(plan.NeedsDependency)
 		}

@@ -1,7 +1,6 @@
 package result
 
 import (
-	"maps"
 	"reflect"
 	"time"
 
@@ -93,7 +92,9 @@ type Standing struct {
 	Digest     string
 	Unverified []string
 
-	Revision  string
+	Revision string
+	// Stale is record.Addon.Stale.
+	Stale     bool
 	Suspended bool
 	// Health is set if it was looked at, and Changed if the pass has applied something.
 	Health, Changed bool
@@ -104,8 +105,11 @@ type Standing struct {
 
 // Applied reports whether the cluster has all of the addon, as it is at the revision.
 func (s Standing) Applied(recorded *record.Addon) bool {
-	return s.Addon != nil && s.Addon.Usable() && !s.Addon.Loading && len(s.Addon.Unreachable) == 0 && !s.Suspended && !s.Withheld && s.StandIn == (plan.StandIn{}) &&
-		len(s.Outstanding) == 0 && (s.Addon.KOps == nil || s.Addon.KOpsEntry() == recorded.KOps)
+	if s.Addon == nil || s.Unknown || s.Suspended || s.Withheld || s.Override != (plan.Override{}) {
+		return false
+	}
+	isCurrent := s.Addon.Usable() && !s.Addon.Loading && len(s.Addon.Unreachable) == 0
+	return isCurrent && len(s.Outstanding) == 0 && !s.Addon.NeedsFollowUp(recorded)
 }
 
 // NextAddon returns an addon's entry in the record, or nil if it has left for good.
@@ -114,7 +118,7 @@ func NextAddon(previous *record.Addon, s Standing) *record.Addon {
 		return nil
 	}
 	next := *previous
-	next.Phase = phase(previous, s)
+	next.Phase, next.Stale = phase(previous, s), s.Stale
 	next.Held = Count(s.Pruned, Held)
 	next.Left = s.Addon == nil
 	next.Kinds = s.Kinds
@@ -131,10 +135,10 @@ func NextAddon(previous *record.Addon, s Standing) *record.Addon {
 			next.Content, next.Changed = s.Addon.Content, s.Now.UTC().Truncate(time.Second)
 		}
 	}
-	if back := s.StandIn.Back; back != nil && len(s.Outstanding) == 0 && next.Content != back.To.Content {
+	if back := s.Override.Back; back != nil && len(s.Outstanding) == 0 && next.Content != back.To.Content {
 		next.Content, next.Changed = back.To.Content, s.Now.UTC().Truncate(time.Second)
 	}
-	if back := s.StandIn.Back; back != nil {
+	if back := s.Override.Back; back != nil {
 		next.Revision = back.To.Revision
 	}
 	if next.Objects > 0 && s.Addon.Usable() && (s.Quiet || next.Form == "") {
@@ -144,79 +148,24 @@ func NextAddon(previous *record.Addon, s Standing) *record.Addon {
 }
 
 func phase(previous *record.Addon, s Standing) record.Phase {
-	switch {
-	case s.Suspended:
-		return record.Suspended
-	case s.StandIn.Back != nil:
-		return record.RolledBack
-	case Count(s.Outcomes, Failed)+Count(s.Pruned, Failed) > 0:
-		return record.Failed
-	case s.Addon == nil:
-		return record.Leaving
-	case s.Addon.Skipped != "":
-		return record.Skipped
-	case FailedHooks(s.Outcomes) > 0:
-		return record.Degraded
-	case Count(s.Outcomes, Waiting) > 0:
-		return record.Waiting
-	case s.Withheld || s.AsDeclared == 0 && Count(s.Outcomes, Suspended) > 0:
-		return record.Suspended
-	case Count(s.Outcomes, Degraded) > 0:
-		return record.Degraded
-	case s.Unhealthy != "":
-		return record.Progressing
-	case s.Health:
-		return record.Ready
-	case (previous.Phase == record.Ready || previous.Phase == record.Degraded) && !s.Changed && previous.Content == s.Addon.Content:
-		return previous.Phase // nothing speaks against what a daemon last found
+	conditions := record.Conditions{
+		Suspended:        s.Suspended,
+		ObjectsSuspended: s.Withheld || s.AsDeclared == 0 && Count(s.Outcomes, Suspended) > 0,
+		RolledBack:       s.Override.Back != nil,
+		Failed:           Count(s.Outcomes, Failed)+Count(s.Pruned, Failed) > 0,
+		Left:             s.Addon == nil,
+		Skipped:          s.Addon != nil && s.Addon.Skipped != "",
+		HookFailed:       FailedHooks(s.Outcomes) > 0,
+		Waiting:          Count(s.Outcomes, Waiting) > 0,
+		Degraded:         Count(s.Outcomes, Degraded) > 0,
+		Unready:          s.Unhealthy != "",
+		HealthKnown:      s.Health,
 	}
-	return record.Applied
-}
-
-// NextJobs returns the record's self-removing Jobs with those of a plan that have been started.
-func NextJobs(in *plan.Input, p plan.Plan) map[string]record.Job {
-	jobs := in.State.Jobs
-	for _, step := range p.Steps {
-		if !step.Object.SelfRemoving || !step.AsDeclared() {
-			continue
-		}
-		key := step.Object.Key()
-		job := jobs[key]
-		if job.Hash == "" || in.Memory[step.Object.ID].JobStarted {
-			job.Hash, job.Failure = plan.JobHash(in, step.Object), ""
-		} else if job.Addon != p.Label {
-			job.Hash = plan.JobHash(in, step.Object)
-		}
-		job.Addon, job.Content = p.Label, plan.JobContent(step.Object)
-		if step.Degraded {
-			job.Failure = record.Shorten(step.Unready, record.LongReason)
-		}
-		if job != jobs[key] {
-			jobs = with(jobs, key, job)
-		}
+	phase := conditions.Phase()
+	// A sync that has changed nothing has seen nothing that speaks against the health that a daemon last found.
+	wasChecked := previous.Phase == record.Ready || previous.Phase == record.Degraded
+	if phase == record.Applied && wasChecked && !s.Changed && previous.Content == s.Addon.Content {
+		return previous.Phase
 	}
-	return jobs
-}
-
-// WithoutOldJobs drops the Jobs that are no longer declared, but those of frozen addons.
-func WithoutOldJobs(in *plan.Input) map[string]record.Job {
-	jobs := maps.Clone(in.State.Jobs)
-	declared := map[string]bool{}
-	for _, object := range in.Desired.Objects {
-		if object.SelfRemoving {
-			declared[object.Key()] = true
-		}
-	}
-	maps.DeleteFunc(jobs, func(key string, job record.Job) bool {
-		_, standsIn := in.Desired.StandIns[job.Addon]
-		return !declared[key] && !standsIn && !in.Desired.Frozen(job.Addon, in.Controls, in.Now)
-	})
-	return jobs
-}
-
-func with(jobs map[string]record.Job, key string, job record.Job) map[string]record.Job {
-	next := map[string]record.Job{}
-	maps.Copy(next, jobs)
-	next[key] = job
-	return next
+	return phase
 }

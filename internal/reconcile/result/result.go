@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -23,12 +24,17 @@ type Result struct {
 	Hold string
 	// Err is set if the pass could not be finished.
 	Err error
-	// Full is set for a full pass, and Idle for one that found nothing to look at.
-	Full, Idle bool
+	// Full is set if a full pass has ended.
+	Full bool
 	// Arrived is set for the pass that has brought the revision in.
 	Arrived bool
 	// Unjudged is set if a content is on trial, and the pass has not looked at health.
 	Unjudged bool
+
+	// Reword are the labels of the addons whose problems have a newer wording than the record, which may follow that
+	// wording at RewordAt.
+	Reword   []string
+	RewordAt time.Time
 
 	Outlook Outlook
 	// Next says, for each subject that the pass has dealt with or has news for, when

@@ -1,43 +1,44 @@
 package result
 
 import (
-	"errors"
-	"fmt"
+	"slices"
 
+	"channeld.io/channeld/internal/base/phrase"
 	"channeld.io/channeld/internal/reconcile/plan"
-	"channeld.io/channeld/pkg/channel/spec"
 )
 
-// Summary is how one addon's declared objects stand.
-type Summary struct {
-	// Addon is nil if the source has none with the label.
-	Addon *plan.Addon
-	// Outcomes has those that last: no changes.
-	Outcomes   []Outcome
-	AsDeclared int
-	// Outstanding are the steps of the objects that keep it from being wholly applied.
-	Outstanding []plan.Step
-	// Unhealthy names the first object that is applied and not healthy.
-	Unhealthy string
-	Obstacle  plan.Obstacle
-	// Withheld is set if some of its objects wait in a suspended addon.
-	Withheld bool
-	// Gated is set if some of its changes wait for another addon.
-	Gated bool
-	// Writing is set while one of its applies is under way.
-	Writing bool
-
-	StandIn plan.StandIn
-	// DueHooks are the phases whose turn it is.
-	DueHooks []plan.HookPhase
+// Findings are what a part of an addon's worker has to say about the addon.
+type Findings struct {
+	// Outcomes has only the outcomes that last, and no changes.
+	Outcomes []Outcome
 	Outlook  Outlook
 	Next     Next
 }
 
-// Summarize reads a plan that was made after the applies. followUp is the error of
-// what comes after them, if that has failed.
+// Summary is how one addon's declared objects stand. Once the addon's worker has published it, it never changes.
+type Summary struct {
+	Findings
+	// Addon is nil if the source has no addon with the label.
+	Addon    *plan.Addon
+	Override plan.Override
+	// Unknown is set if the addon could not be planned, because its live objects are not known yet.
+	Unknown    bool
+	AsDeclared int
+	// Outstanding are the steps of the objects that keep the addon from being wholly applied.
+	Outstanding []plan.Step
+	// Unhealthy names the first object that is applied and not healthy.
+	Unhealthy string
+	// Withheld is set if some of the addon's objects wait in a suspended addon.
+	Withheld bool
+	// FollowUpFailed is set if what kOps would do after the applies has failed.
+	FollowUpFailed bool
+	// Unanswered counts the objects that wait for the answer to a request.
+	Unanswered int
+}
+
+// Summarize reads an addon's last plan of a turn. followUp is the error of what kOps would do after the applies.
 func Summarize(p plan.Plan, followUp error) Summary {
-	s := Summary{Addon: p.Addon, Obstacle: p.Obstacle()}
+	s := Summary{Addon: p.Addon, Override: p.Override}
 	switch {
 	case p.Addon == nil:
 		return s
@@ -47,53 +48,48 @@ func Summarize(p plan.Plan, followUp error) Summary {
 		s.Outcomes = Failures(p.Addon.Name, p.Addon.Err)
 		s.Outlook = OutlookOf(plan.NeedsPerson)
 	case p.Addon.Skipped != "":
-		s.Outcomes = []Outcome{{Addon: p.Addon.Name, Action: Notice, Reason: "addon " + p.Addon.Name + " is skipped: it " + p.Addon.Skipped}}
+		reason := "addon " + p.Addon.Name + " is skipped: it " + p.Addon.Skipped
+		s.Outcomes = []Outcome{{Addon: p.Addon.Name, Action: Notice, Reason: reason}}
 	case followUp != nil:
 		s.Outcomes = Failures(p.Addon.Name, followUp)
 		s.Outlook = OutlookOf(plan.BlockerOf(followUp))
-		s.Next.Retry = true
+		s.Next.Retry, s.FollowUpFailed = true, true
 	}
 	for _, reason := range p.Addon.Unreachable {
-		s.Outcomes = append(s.Outcomes, Outcome{Addon: p.Addon.Name, Action: Failed, Reason: reason + "; its last good copy stands in"})
+		reason += "; its last good copy stands in"
+		s.Outcomes = append(s.Outcomes, Outcome{Addon: p.Addon.Name, Action: Failed, Reason: reason})
 	}
 	for _, step := range p.Steps {
 		s.add(step)
 	}
-	s.addTrial(p)
-	for _, release := range p.Releases {
-		// A run begins in a pass's own plan, and not in the one that sums it up.
-		s.Next.Now = s.Next.Now || release.Begins && !s.Next.Retry
-		if len(release.Due.Hooks) > 0 && !release.Begins {
-			s.DueHooks = append(s.DueHooks, release.Due)
+	// A large addon has thousands of applies under way, which would fill the log and the record.
+	if at := slices.IndexFunc(p.Steps, isUnanswered); at >= 0 {
+		first := outcomeOf(p.Steps[at], Waiting, p.Steps[at].Reason)
+		if s.Unanswered > 1 {
+			first.Reason += " (" + phrase.AndMore(s.Unanswered-1) + ")"
 		}
-	}
-	for _, notice := range p.Notices {
-		s.Outcomes = append(s.Outcomes, Outcome{Addon: p.Addon.Name, Action: Notice, Reason: notice})
+		s.Outcomes = append(s.Outcomes, first)
 	}
 	return s
 }
 
-func (s *Summary) addTrial(p plan.Plan) {
-	note := func(action Action, format string, args ...any) {
-		s.Outcomes = append(s.Outcomes, Outcome{Addon: p.Addon.Name, Action: action, Reason: "addon " + p.Addon.Name + fmt.Sprintf(format, args...)})
-	}
-	s.StandIn = p.StandIn
-	if !errors.Is(p.StandIn.Err, plan.ErrUnread) && !errors.Is(p.StandIn.Err, spec.ErrStillLoading) {
-		s.Outcomes = append(s.Outcomes, Failures(p.Addon.Name, p.StandIn.Err)...)
-	}
-	if back := p.StandIn.Back; back != nil {
-		note(RolledBack, " is back at revision %.12s from %.12s, since %s. Fix the source, or to try it again run channeld retry %s", back.To.Revision, back.FromRevision, back.Cause, p.Label)
-	}
-	if p.Trial.Stuck != "" {
-		note(Degraded, " is not rolled back: %s", p.Trial.Stuck)
-	}
-	if p.Trial.Alone {
-		note(Notice, " is not rolled back: it has never had a good content under this name")
-	}
-	if p.Trial.Undecided {
-		s.Outlook |= OutlookOf(plan.NeedsTime)
-	}
-	s.Next = s.Next.And(Next{At: p.Trial.Next, Now: p.CheckDue && len(p.Trial.Invalid) == 0})
+func isUnanswered(step plan.Step) bool { return step.Blocker == plan.NeedsAnswer }
+
+// UnknownSummary is the summary of an addon that cannot be planned yet, for a reason that ends by itself.
+func UnknownSummary(addon *plan.Addon, name, reason string) Summary {
+	s := Summary{Addon: addon, Unknown: true}
+	s.Outcomes = []Outcome{{Addon: name, Action: Waiting, Reason: "addon " + name + " " + reason}}
+	s.Outlook = OutlookOf(plan.NeedsAnswer)
+	return s
+}
+
+// Include adds more findings to the summary.
+func (s *Summary) Include(more Findings) {
+	s.Outcomes = append(s.Outcomes, more.Outcomes...)
+	s.Outlook |= more.Outlook
+	// While something waits to be tried again, another turn at once would only fail again.
+	more.Next.Now = more.Next.Now && !s.Next.Retry
+	s.Next = s.Next.And(more.Next)
 }
 
 func (s *Summary) add(step plan.Step) {
@@ -115,7 +111,11 @@ func (s *Summary) add(step plan.Step) {
 		// No watch tells when an object without our label is resumed.
 		s.Next.Retry = s.Next.Retry || step.Live != nil && step.Live.Marks().Channel == ""
 	case plan.Wait:
-		note(Waiting, step.Reason)
+		if isUnanswered(step) {
+			s.Unanswered++
+		} else {
+			note(Waiting, step.Reason)
+		}
 		s.wait(step)
 	case plan.Fail:
 		note(Failed, step.Reason)
@@ -141,8 +141,6 @@ func (s *Summary) add(step plan.Step) {
 
 func (s *Summary) wait(step plan.Step) {
 	s.Outlook |= OutlookOf(step.Blocker)
-	s.Gated = s.Gated || step.Intent == plan.Wait && (step.Blocker == plan.NeedsDependency || step.Blocker == plan.NeedsPerson)
-	s.Writing = s.Writing || step.Blocker == plan.NeedsAnswer
 	// An old object may lack our label, and then no watch tells when it is gone.
 	retry := step.Intent == plan.Fail && step.Object.Err == nil || step.Blocker == plan.NeedsDeletion
 	s.Next = s.Next.And(Next{At: step.Until, Retry: retry})

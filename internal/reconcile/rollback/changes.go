@@ -3,18 +3,18 @@ package rollback
 import (
 	"slices"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/internal/base/untyped"
 	"channeld.io/channeld/internal/reconcile/plan"
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Testable returns the changes for which a dry run says what the apply would. The
+// testable returns the changes for which a dry run says what the apply would. The
 // server cannot try an object against a definition, a Namespace or a webhook that it has not been given.
-func Testable(changes []plan.Step) []plan.Step {
+func testable(changes []plan.Step) []plan.Step {
 	kinds, namespaces, admission := sets.New[schema.GroupKind](), sets.New[string](), false
 	for _, s := range changes {
 		switch {
@@ -33,8 +33,8 @@ func Testable(changes []plan.Step) []plan.Step {
 
 func isAdmission(s plan.Step) bool { return s.Object.Group == "admissionregistration.k8s.io" }
 
-// Migration says how some changes of an addon may migrate data, or returns "".
-func Migration(addon *plan.Addon, changes []plan.Step, releases map[manifest.ReleaseKey]record.Release) string {
+// migration says how some changes of an addon may migrate data, or returns "".
+func migration(addon *plan.Addon, changes []plan.Step, releases map[manifest.ReleaseKey]record.Release) string {
 	for _, s := range changes {
 		switch {
 		case s.Object.GroupKind() == manifest.Job && s.Object.Hook == nil:
@@ -57,10 +57,7 @@ func Migration(addon *plan.Addon, changes []plan.Step, releases map[manifest.Rel
 
 func mountsClaim(workload *manifest.Object) bool {
 	fields := workload.Unstructured().Object
-	templates, _, _ := unstructured.NestedSlice(fields, "spec", "volumeClaimTemplates")
-	volumes, _, _ := unstructured.NestedSlice(fields, "spec", "template", "spec", "volumes")
-	return len(templates) > 0 || slices.ContainsFunc(volumes, func(item any) bool {
-		volume, _ := item.(map[string]any)
-		return volume["persistentVolumeClaim"] != nil
-	})
+	isClaim := func(volume any) bool { return untyped.Map(volume, "persistentVolumeClaim") != nil }
+	return len(untyped.List(fields, "spec", "volumeClaimTemplates")) > 0 ||
+		slices.ContainsFunc(untyped.List(fields, "spec", "template", "spec", "volumes"), isClaim)
 }

@@ -6,14 +6,15 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"channeld.io/channeld/internal/reconcile/rollback/kept"
 	"channeld.io/channeld/pkg/manifest"
 )
 
 // Retreat is a way back from the cluster's content to a good one.
 type Retreat struct {
-	To *Content
+	To *kept.Content
 	// Later are the contents that have been applied since, the latest first, as far as they are kept.
-	Later []*Content
+	Later []*kept.Content
 	// Source are the objects of the source's content, if it can be read, and Applied is
 	// set if that is the cluster's content.
 	Source  []*manifest.Object
@@ -34,13 +35,13 @@ func (r Retreat) Objects() (objects []*manifest.Object, takenBack sets.Set[manif
 			latest[saved.ID] = saved
 		}
 	}
-	maps.DeleteFunc(takenBack, func(id manifest.ID, _ sets.Empty) bool { return slices.Contains(neverTakenBack, id.GroupKind()) })
+	maps.DeleteFunc(takenBack, func(id manifest.ID, _ sets.Empty) bool { return kept.NeverTakenBack(id.GroupKind()) })
 
 	// What is left as it is has its drift repaired, as long as the source tells how.
 	leave := func(saved manifest.Saved) {
 		object := inSource[saved.ID]
 		if object == nil || !r.Applied || object.Hook != nil || object.GroupKind() == manifest.Job {
-			object = saved.Skipped(leftAsItIs)
+			object = saved.Skipped(kept.LeftAsItIs)
 		}
 		objects = append(objects, object)
 	}
@@ -59,10 +60,10 @@ func (r Retreat) Objects() (objects []*manifest.Object, takenBack sets.Set[manif
 		takenBack.Delete(good.ID)
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(latest), manifest.ID.Compare) {
-		if slices.Contains(neverTakenBack, id.GroupKind()) {
+		if kept.NeverTakenBack(id.GroupKind()) {
 			leave(latest[id])
 		} else if !takenBack.Has(id) {
-			objects = append(objects, latest[id].Skipped(leftAsItIs))
+			objects = append(objects, latest[id].Skipped(kept.LeftAsItIs))
 		}
 	}
 	return objects, takenBack, nil

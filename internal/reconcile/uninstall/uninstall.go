@@ -14,8 +14,8 @@ import (
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/reconcile/rollback/kept"
 	"channeld.io/channeld/internal/reconcile/uninstall/finalizers"
+	"channeld.io/channeld/internal/reconcile/write"
 	"channeld.io/channeld/internal/record"
-	"channeld.io/channeld/internal/report/events"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/pruner"
@@ -45,7 +45,12 @@ type Uninstall struct {
 // Pass removes what can go now. Repeat it while the result waits for deletions.
 func (u *Uninstall) Pass(ctx context.Context) *result.Result {
 	cache := live.NewCache(u.Store.Channel, u.Store.Namespace)
-	state, err := u.observe(ctx, cache)
+	writer := &write.Cluster{Target: write.Target{Connection: u.Store.Connection, Cache: cache}, Store: u.Store}
+	draft, _, err := u.Store.Open(ctx)
+	if err != nil {
+		return result.Unfinished(err)
+	}
+	state, err := u.observe(ctx, draft.State(), cache)
 	if err != nil {
 		return result.Unfinished(err)
 	}
@@ -62,8 +67,8 @@ func (u *Uninstall) Pass(ctx context.Context) *result.Result {
 	verdicts := u.judge(ctx, p, candidates)
 	stripped := false
 	if !u.DryRun {
-		verdicts = p.Delete(ctx, u.remover(cache, len(verdicts)), verdicts, nil)
-		stripped = u.stripFinalizers(ctx, verdicts)
+		verdicts = writer.Delete(ctx, write.Deletion{Pruner: p, Verdicts: verdicts, Before: u.progress(len(verdicts))})
+		stripped = u.stripFinalizers(ctx, writer, verdicts)
 	}
 
 	pruned := result.OfDecision(brakes.Decision{Verdicts: verdicts}, result.Pause{}, state, cache.OwnObject)
@@ -73,27 +78,21 @@ func (u *Uninstall) Pass(ctx context.Context) *result.Result {
 	if r.Err != nil || u.DryRun || u.Daemon != "" || !u.Store.Exists() {
 		return r
 	}
-	events.Send(ctx, u.Store, r.Outcomes)
+	writer.SendEvents(ctx, r.Outcomes)
 	next := u.nextRecord(*state, cache)
 	// They go first: once the record no longer names them, a second run would not look.
 	if inUse := kept.Digests(&next); u.All || !inUse.Equal(kept.Digests(state)) {
-		r.Err = kept.Store{Record: u.Store}.Sweep(ctx, inUse)
+		r.Err = writer.DropKept(ctx, inUse)
 	}
 	if r.Err == nil {
-		r.Err = u.Store.Save(ctx, func() record.State { return next })
+		draft.Edit(func(state *record.State) { *state = next })
+		r.Err = writer.SaveRecord(ctx, draft, nil)
 	}
 	return r
 }
 
 // observe lists the channel's objects, and returns its record with all their places.
-func (u *Uninstall) observe(ctx context.Context, cache *live.Cache) (*record.State, error) {
-	state, err := u.Store.Load(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if state == nil {
-		state = &record.State{}
-	}
+func (u *Uninstall) observe(ctx context.Context, state *record.State, cache *live.Cache) (_ *record.State, err error) {
 	tracker := live.NewTracker(u.Store.Connection, cache, nil)
 	scope := state.Scope()
 	if state.FullPass.IsZero() { // the record is lost
@@ -156,22 +155,23 @@ func (u *Uninstall) judge(ctx context.Context, p *pruner.Pruner, candidates []pr
 	return verdicts
 }
 
-func (u *Uninstall) remover(cache *live.Cache, total int) pruner.Remover {
+// progress returns a function to call before each of some deletes.
+func (u *Uninstall) progress(total int) func(*cluster.Object) error {
 	var done atomic.Int64
-	return live.Remover{Client: u.Store.Connection.Client, Cache: cache, Before: func(*cluster.Object) error {
+	return func(*cluster.Object) error {
 		u.Progress("deleting", int(done.Add(1)), total)
 		return nil
-	}}
+	}
 }
 
 // stripFinalizers comes after the deletes, when no controller can add one again. It
 // reports whether it has stripped any.
-func (u *Uninstall) stripFinalizers(ctx context.Context, verdicts []pruner.Verdict) (stripped bool) {
+func (u *Uninstall) stripFinalizers(ctx context.Context, writer *write.Cluster, verdicts []pruner.Verdict) (stripped bool) {
 	outcomes := parallel.Map(verdicts, parallel.Requests, func(v pruner.Verdict) finalizers.Outcome {
 		if v.Decision != pruner.Deleted && v.Decision != pruner.Terminating {
 			return finalizers.Outcome{}
 		}
-		return finalizers.Strip(ctx, u.Store.Connection.Client, v.Object, u.Finalizers)
+		return writer.StripFinalizers(ctx, v.Object, u.Finalizers)
 	})
 	for i, outcome := range outcomes {
 		if outcome.Err != nil {

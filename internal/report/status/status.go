@@ -84,16 +84,12 @@ func Read(ctx context.Context, store *record.Store, addon string) (*Status, erro
 		return nil, err
 	}
 	for label, a := range state.Addons {
-		row := Addon{Name: a.Name, State: cmp.Or(a.Phase, record.Waiting), Revision: a.Revision, Objects: a.Objects, Held: a.Held, Changed: a.Changed, DependsOn: a.DependsOn}
+		_, suspended := controls.Suspended(label, time.Now())
+		row := Addon{Name: a.Name, State: a.CurrentPhase(suspended), Revision: a.Revision, Objects: a.Objects, Held: a.Held, Changed: a.Changed, DependsOn: a.DependsOn}
 		if r := a.Rollback; r.IsBack() {
 			row.RolledBackFrom = r.Back.FromRevision
 		} else if r.OnTrial() && !r.Trial.HealthySince.IsZero() {
 			row.GoodAt = r.Trial.HealthySince.Add(r.After)
-		}
-		if _, suspended := controls.Suspended(label, time.Now()); suspended {
-			row.State = record.Suspended
-		} else if row.State == record.Suspended {
-			row.State = record.Waiting // resumed, and no pass has run since
 		}
 		s.Addons = append(s.Addons, row)
 	}

@@ -50,7 +50,7 @@ func Wait(ctx context.Context, store *record.Store, goal Goal, timeout time.Dura
 			last = current
 			var unread error
 			if last.Daemon == "" {
-				unread = last.lookAtHealth(ctx, store.Connection, tracker, cache)
+				unread = last.checkHealth(ctx, store.Connection, tracker, cache)
 			}
 			if err = last.lacks(goal); err != nil && unread != nil {
 				err = fmt.Errorf("%w, and with no daemon its health must be read from its objects: %w", err, unread)
@@ -80,78 +80,96 @@ func (s *Status) lacks(goal Goal) error {
 			return errors.New(problem.Message)
 		}
 	}
-	for _, addon := range s.Addons {
-		if addon.RolledBackFrom != "" && !s.retrying.Has(manifest.LabelValue(addon.Name)) {
-			return fmt.Errorf("addon %s %w", addon.Name, errRolledBack)
-		}
-		// After a failed hook the addon stays at an earlier revision.
-		_, hookFailed := s.hooksOf(addon)
-		if addon.State == record.Degraded && (addon.Revision == s.Revision || hookFailed) && !s.retrying.Has(manifest.LabelValue(addon.Name)) {
-			return fmt.Errorf("addon %s %w", addon.Name, errDegraded)
-		}
-	}
-	for _, addon := range s.Addons {
-		if addon.State != record.Skipped && addon.State != record.Leaving && (addon.State != record.Ready || addon.Revision != s.Revision) {
-			return fmt.Errorf("addon %s is %s", addon.Name, addon.State)
-		}
-		if goal.Good && s.state.Addons[manifest.LabelValue(addon.Name)].Rollback.OnTrial() {
-			return fmt.Errorf("addon %s is still on trial, which only a daemon or a sync ends", addon.Name)
+	// A failure that more time will not mend comes first, whichever addon has it.
+	for _, check := range []func(Addon, Goal) error{s.hasFailed, s.isUnfinished} {
+		for _, addon := range s.Addons {
+			if err := check(addon, goal); err != nil {
+				return err
+			}
 		}
 	}
 	return nil
 }
 
-// lookAtHealth does for applied addons what a daemon would, if one were alive.
-func (s *Status) lookAtHealth(ctx context.Context, connection *live.Connection, tracker *live.Tracker, cache *live.Cache) error {
+// isStale reports whether an addon's state may be about something older than the revision or the last retry.
+func (s *Status) isStale(addon Addon) bool {
+	label := manifest.LabelValue(addon.Name)
+	return s.state.Addons[label].Stale || s.retrying.Has(label)
+}
+
+func (s *Status) hasFailed(addon Addon, _ Goal) error {
+	// After a failed hook, the addon stays at an earlier revision.
+	_, hookFailed := s.hooksOf(addon)
+	switch {
+	case s.isStale(addon):
+	case addon.RolledBackFrom != "":
+		return fmt.Errorf("addon %s %w", addon.Name, errRolledBack)
+	case addon.State == record.Degraded && (addon.Revision == s.Revision || hookFailed):
+		return fmt.Errorf("addon %s %w", addon.Name, errDegraded)
+	}
+	return nil
+}
+
+func (s *Status) isUnfinished(addon Addon, goal Goal) error {
+	recorded := s.state.Addons[manifest.LabelValue(addon.Name)]
+	isDone := addon.State == record.Ready && addon.Revision == s.Revision
+	switch {
+	case !isDone && addon.State != record.Skipped && addon.State != record.Leaving:
+		return fmt.Errorf("addon %s is %s", addon.Name, addon.State)
+	case recorded.Stale:
+		return fmt.Errorf("addon %s is still being worked on", addon.Name)
+	case goal.Good && recorded.Rollback.OnTrial():
+		return fmt.Errorf("addon %s is still on trial, which only a daemon or a sync ends", addon.Name)
+	}
+	return nil
+}
+
+// checkHealth does for the applied addons what a daemon would do, if one were alive.
+func (s *Status) checkHealth(
+	ctx context.Context, connection *live.Connection, tracker *live.Tracker, cache *live.Cache,
+) error {
 	tracker.Track(ctx, live.Tracking{Scope: s.state.Scope(), Retry: true})
 	for kind, err := range cache.Unlisted() {
 		return fmt.Errorf("listing %s: %w", kind, err)
 	}
-	for i := range s.Addons {
-		addon := &s.Addons[i]
-		if slices.Contains([]record.Phase{record.Applied, record.Progressing, record.Degraded, record.Ready}, addon.State) {
-			addon.State = s.healthOf(ctx, connection, *addon, cache.OfAddon(manifest.LabelValue(addon.Name)))
+	for i, addon := range s.Addons {
+		if addon.State.IsApplied() {
+			s.Addons[i].State = s.conditionsOf(ctx, connection, addon, cache.OfAddon(manifest.LabelValue(addon.Name))).Phase()
 		}
 	}
 	return nil
 }
 
-func (s *Status) healthOf(ctx context.Context, connection *live.Connection, addon Addon, objects []*live.Object) record.Phase {
+// conditionsOf reads the health of an applied addon from its objects. It adds a problem for an object that has failed.
+func (s *Status) conditionsOf(
+	ctx context.Context, connection *live.Connection, addon Addon, objects []*live.Object,
+) record.Conditions {
 	objects = slices.DeleteFunc(objects, func(object *live.Object) bool { return object.Marks().IsHook() })
 	hooks, hookFailed := s.hooksOf(addon)
-	if hookFailed {
-		return record.Degraded
-	}
-	phase, present := record.Ready, len(objects)+hooks
+	conditions := record.Conditions{HealthKnown: true, HookFailed: hookFailed}
+	present := len(objects) + hooks
 	for _, job := range s.state.Jobs {
-		if job.Addon != manifest.LabelValue(addon.Name) {
-			continue
-		}
-		present++ // it may be gone
-		if job.Failure != "" {
-			return record.Degraded
+		if job.Addon == manifest.LabelValue(addon.Name) {
+			present++ // A self-removing Job may be gone.
+			conditions.Degraded = conditions.Degraded || job.Failure != ""
 		}
 	}
+	conditions.Unready = present < addon.Objects
 	for _, object := range objects {
 		var finding health.Finding
 		isClaim := object.GroupKind() == manifest.PersistentVolumeClaim
 		if health.CanDiagnose(object.GroupKind()) && (object.Failed || isClaim && object.Unready != "") {
-			finding, _ = health.Diagnose(ctx, connection.Client, object.ID) // its own status says enough
+			finding, _ = health.Diagnose(ctx, connection.Client, object.ID) // If this fails, the object's own status will do.
 		}
 		if object.Failed {
 			s.Problems = slices.DeleteFunc(s.Problems, func(p Problem) bool { return p.Object == object.ID })
 			message := strings.TrimSuffix(object.String()+" has failed: "+object.Unready+": "+finding.Cause, ": ")
-			s.Problems = append(s.Problems, Problem{Type: result.Degraded, Addon: addon.Name, Object: object.ID, Message: message})
-			return record.Degraded
+			problem := Problem{Type: result.Degraded, Addon: addon.Name, Object: object.ID, Message: message}
+			s.Problems, conditions.Degraded = append(s.Problems, problem), true
 		}
-		if object.Unready != "" && !finding.Healthy {
-			phase = record.Progressing
-		}
+		conditions.Unready = conditions.Unready || object.Unready != "" && !finding.Healthy
 	}
-	if present < addon.Objects {
-		return record.Progressing
-	}
-	return phase
+	return conditions
 }
 
 // hooksOf counts an addon's hooks, which need not exist, and reports whether one has failed.

@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 
-	"channeld.io/channeld/internal/reconcile/rollback"
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
@@ -59,7 +58,7 @@ func (s Store) Put(ctx context.Context, packed Packed) error {
 }
 
 // Get returns ErrLost unless trying again may help.
-func (s Store) Get(ctx context.Context, content record.Kept) (*rollback.Content, error) {
+func (s Store) Get(ctx context.Context, content record.Kept) (*Content, error) {
 	var data []byte
 	for i := range content.Parts {
 		secret, err := s.secrets().Get(ctx, s.nameOf(content, i), metav1.GetOptions{})

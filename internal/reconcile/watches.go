@@ -1,0 +1,82 @@
+package reconcile
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"channeld.io/channeld/internal/live"
+	"channeld.io/channeld/internal/reconcile/env"
+	"channeld.io/channeld/internal/reconcile/result"
+	"channeld.io/channeld/internal/reconcile/write"
+	"channeld.io/channeld/internal/record"
+)
+
+// newEnv connects a channel to its cluster, and to the news that watches bring.
+func newEnv(connection *live.Connection, options env.Options, c *channel) *env.Env {
+	e := &env.Env{
+		Options:    options,
+		Connection: connection,
+		Cache:      live.NewCache(options.Channel, options.StateNamespace),
+		Store:      &record.Store{Connection: connection, Namespace: options.StateNamespace, Channel: options.Channel},
+	}
+	var changed func(live.Change)
+	if options.Watch {
+		news := watches{c}
+		e.Store.Changed = func() { news.tell(result.Everything) }
+		e.Store.LookAsked = func() { c.driver.Notify(result.Push) }
+		changed = news.changed
+	}
+	e.Tracker = live.NewTracker(connection, e.Cache, changed)
+
+	target := write.Target{Connection: connection, Cache: e.Cache, VariablesOff: len(options.Variables) == 0}
+	e.Writer = &write.Cluster{Target: target, Tracker: e.Tracker, Store: e.Store, Traffic: c.traffic}
+	if !options.Writes() {
+		e.Writer = write.NewDryRun(target, options.Mode == env.DryRun)
+	}
+	return e
+}
+
+// watches turns what watches see into turns. Its methods run in the watches' goroutines.
+type watches struct{ channel *channel }
+
+func (w watches) tell(subject result.Subject) {
+	if c := w.channel; c.isDaemon() {
+		c.post(func() { c.queue.AddNews(subject) })
+	} else {
+		c.driver.Notify(subject)
+	}
+}
+
+func (w watches) changed(change live.Change) {
+	c, object := w.channel, cmp.Or(change.After, change.Before)
+	if object == nil { // A kind has to be listed again, or a slow list has ended.
+		w.tell(result.Everything)
+		return
+	}
+	snapshot := c.env.Latest()
+	if snapshot == nil {
+		return
+	}
+	labels := sets.New[string]()
+	for _, version := range []*live.Object{change.Before, change.After} {
+		if version != nil && version.Marks().BelongTo(c.env.Channel, c.env.StateNamespace) {
+			labels.Insert(version.Marks().Addon)
+		}
+	}
+	if declared := snapshot.Desired.Objects[object.ID]; declared != nil {
+		label := declared.Marks.Addon
+		labels.Insert(label)
+		// A self-removing Job may be gone before its addon's next turn.
+		if declared.SelfRemoving && change.After != nil && object.Failed && object.Marks().Hash == declared.Marks.Hash {
+			c.post(func() { c.crew.noteFailedJob(label, object) })
+		}
+		// The echo of an apply is no news, because the addon gets a turn when the apply has been answered.
+		if c.traffic.Applying(object.ID) {
+			labels.Delete(label)
+		}
+	}
+	for label := range labels.Delete("") {
+		w.tell(result.Subject(label))
+	}
+}
