@@ -9,6 +9,7 @@ import (
 
 	"channeld.io/channeld/internal/base/parallel"
 	"channeld.io/channeld/internal/reconcile/uninstall/finalizers"
+	"channeld.io/channeld/internal/reconcile/write"
 	"channeld.io/channeld/pkg/cluster"
 )
 
@@ -52,6 +53,7 @@ func removeFinalizer(ctx context.Context, a *app, name, selector string, kindNam
 		return err
 	}
 	objects, err := finalizers.Find(ctx, connection.Client, name, selector, kinds)
+	writer := &write.Cluster{Target: write.Target{Connection: connection}}
 	verb, stripped, errs := "stripped", 0, []error{err}
 	if dryRun {
 		verb = "would be stripped"
@@ -60,7 +62,7 @@ func removeFinalizer(ctx context.Context, a *app, name, selector string, kindNam
 		if dryRun {
 			return finalizers.Outcome{ID: object.ID, Stripped: true}
 		}
-		return finalizers.Strip(ctx, connection.Client, object, []string{name})
+		return writer.StripFinalizers(ctx, object, []string{name})
 	}) {
 		if outcome.Err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", outcome.ID, outcome.Err))
