@@ -113,6 +113,10 @@ func (r *remotes) fetch(ctx context.Context, request fetch.Request) (*fetch.Snap
 	last := r.last(request.Key())
 	request.Known = last.snapshot
 	snapshot, err := r.client.Fetch(ctx, request)
+	// An outage keeps its first error. A new text at each poll would be reported as a new failure each time.
+	if fetch.IsOutage(err) && fetch.IsOutage(last.err) {
+		err = last.err
+	}
 
 	next := lastFetch{snapshot: snapshot}
 	if err != nil {

@@ -45,10 +45,6 @@ func (w *world) breaksPromise(rule promises.Rule, reason string) {
 	w.auditor.waived = append(w.auditor.waived, rule)
 }
 
-// outageRepeatsEvents is a known fault of channeld. The error for a server that closes connections differs
-// from poll to poll, and channeld takes each change of the text for a new failure.
-const outageRepeatsEvents = "channeld sends an Event and writes the record at each poll of a source that is down"
-
 func (a *auditor) addAccount(namespace, name string) {
 	a.mu.Lock()
 	defer a.mu.Unlock()

@@ -10,7 +10,6 @@ import (
 	"strings"
 	"testing"
 
-	"channeld.io/channeld/internal/testing/promises"
 	"channeld.io/channeld/internal/testing/testcluster"
 	"channeld.io/channeld/internal/testing/testremote"
 )
@@ -88,7 +87,6 @@ func TestARemoteSourceIsFollowedAndItsOutageDeletesNothing(t *testing.T) {
 			d.awaitLog(passFinished)
 			awaitRevision(w, revision)
 
-			w.breaksPromise(promises.DaemonRepeatsNoWrite, outageRepeatsEvents)
 			p.Set(testremote.Down)
 			w.awaitStatus("failed: " + strings.Split(p.source, "://")[0])
 			w.delete("ConfigMap/a")
@@ -190,7 +188,6 @@ func TestARemoteBaseThatIsDownOrHangsBreaksOnlyItsAddon(t *testing.T) {
 	w.awaitField("ConfigMap/theirs", ".data.a", "two")
 	w.awaitGone("ConfigMap/dropped")
 
-	w.breaksPromise(promises.DaemonRepeatsNoWrite, outageRepeatsEvents)
 	v.Set(testremote.Down)
 	d.resync()
 	w.awaitStatus("its last good copy stands in")

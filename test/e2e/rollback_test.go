@@ -15,7 +15,6 @@ import (
 
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/internal/report/notify"
-	"channeld.io/channeld/internal/testing/promises"
 	"channeld.io/channeld/internal/testing/testcluster"
 	"channeld.io/channeld/internal/testing/testremote"
 )
@@ -93,7 +92,6 @@ func TestABadCommitIsRolledBackWithNoSourceAfterAKillAndStaysSoUntilItsFix(t *te
 	bad := publish(testcluster.BrokenKey+": 'yes'", configMap("added"))
 	w.awaitPresent("ConfigMap/added")
 	w.awaitField("ConfigMap/config", ".data.broken", "yes")
-	w.breaksPromise(promises.DaemonRepeatsNoWrite, outageRepeatsEvents)
 	server.Set(testremote.Down)
 	d.kill()
 	w.delete(leaseRef) // it would only expire

@@ -1,8 +1,11 @@
 package fetch
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/url"
 )
@@ -30,4 +33,20 @@ func WithoutURL(err error) error {
 		return WithoutURL(withURL.Err)
 	}
 	return err
+}
+
+// unanswered is the error of an HTTP request that has got no reply.
+type unanswered struct{ error }
+
+func (u unanswered) Unwrap() error { return u.error }
+
+// IsOutage reports whether an error means only that a server cannot be reached. The text of such an error differs
+// from one attempt to the next, because it names a local port or the moment at which the connection broke.
+func IsOutage(err error) bool {
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return false
+	}
+	_, overHTTP := errors.AsType[unanswered](err)
+	_, overTCP := errors.AsType[*net.OpError](err)
+	return overHTTP || overTCP || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }

@@ -80,7 +80,11 @@ func (t *Transport) Client(authorize Authorizer) *http.Client {
 		if err := authorize(request); err != nil {
 			return nil, err
 		}
-		return t.connections.RoundTrip(request)
+		reply, err := t.connections.RoundTrip(request)
+		if err != nil {
+			return nil, unanswered{err}
+		}
+		return reply, nil
 	}
 	return &http.Client{CheckRedirect: checkRedirect, Transport: roundTripper(send)}
 }
