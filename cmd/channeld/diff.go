@@ -100,7 +100,7 @@ func (a *app) compareWithCluster(ctx context.Context, t *target, d diffFlags, lo
 func (a *app) compareWithBase(ctx context.Context, t *target, d diffFlags, location string) (r *result.Result, base string, err error) {
 	// Both have the same random values, and one name, so that only what is written differs.
 	options := t.loadOptions
-	options.Draws = &helm.SharedDraws{}
+	options.GeneratedValues = &helm.SharedValues{}
 	t.latest, err = a.loadAlone(ctx, location, withTokenFor(location, location, d.base, options), &t.variables)
 	if err != nil {
 		return nil, "", err

@@ -79,7 +79,7 @@ func previousContent(ctx context.Context, store *record.Store, state *record.Sta
 		return previous, fmt.Errorf("the Secrets that keep addon %s at revision %.12s: %w", addon.Name, previous.Revision, err)
 	}
 	needed, err := content.NeededSecrets()
-	for id, found := range store.Connection.Look(ctx, needed) {
+	for id, found := range store.Connection.LookUp(ctx, needed) {
 		if found.Object == nil && found.Err == nil {
 			return previous, fmt.Errorf("revision %.12s of addon %s needs %s, which is gone, and no Secret's values are kept: create it again, or revert the commit", previous.Revision, addon.Name, id)
 		}

@@ -104,7 +104,7 @@ func (d *Daemon) lead(ctx context.Context) error {
 	// A standby's idea of the cluster may be months old.
 	d.Connection.Forget()
 	d.Options.Rendering.Forget()
-	d.Follower.reload(ctx, source.Anew)
+	d.Follower.reload(ctx, source.PollWithoutFallback)
 	select {
 	case <-d.Follower.changed: // the first pass takes the latest revision anyway
 	default:
@@ -148,8 +148,8 @@ func (d *Daemon) followPushes(ctx context.Context) {
 		case <-d.Pushes:
 		}
 		if d.leader.Load() != nil {
-			d.Follower.lookNow(source.Deep)
-		} else if err := store.Set(ctx, record.Look, time.Now().UTC().Format(time.RFC3339Nano)); err != nil {
+			d.Follower.requestLoad(source.PollAll)
+		} else if err := store.Set(ctx, record.PollRequest, time.Now().UTC().Format(time.RFC3339Nano)); err != nil {
 			klog.FromContext(ctx).Error(err, "Cannot pass a webhook on to the leader, which looks every --interval")
 		}
 	}

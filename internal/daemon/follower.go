@@ -38,7 +38,7 @@ type Follower struct {
 // NewFollower checks location, which need not exist yet.
 func NewFollower(location string, options revision.Options) (*Follower, error) {
 	f := &Follower{changed: make(chan struct{}, 1), interrupt: func() {}}
-	options.Source.Timeout, options.Source.Ready = loadTimeout, func() { f.lookNow(source.Resume) }
+	options.Source.Timeout, options.Source.Ready = loadTimeout, func() { f.requestLoad(source.Resume) }
 	loader, err := revision.NewLoader(location, options)
 	f.loader = loader
 	return f, err
@@ -95,9 +95,9 @@ func (f *Follower) reload(ctx context.Context, mode source.PollMode) {
 	}
 }
 
-// lookNow asks for a load, and does not wait for it. All the requests that arrive before a load begins share that
+// requestLoad asks for a load, and does not wait for it. All the requests that arrive before a load begins share that
 // load.
-func (f *Follower) lookNow(mode source.PollMode) {
+func (f *Follower) requestLoad(mode source.PollMode) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.want(mode)

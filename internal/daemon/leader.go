@@ -51,7 +51,7 @@ func (l *leader) offer(request reconcile.Request) {
 
 // reload reads the source, and then gives everything a turn. full asks for a full pass even if none is due.
 func (l *leader) reload(ctx context.Context, full bool) {
-	l.follower.reload(ctx, source.Deep)
+	l.follower.reload(ctx, source.PollAll)
 	l.offer(reconcile.Request{Everything: true, Fresh: true, Full: full})
 }
 
@@ -61,9 +61,9 @@ func (l *leader) notify(subject result.Subject) {
 	case result.FullPass:
 		parallel.Signal(l.fullPassDue)
 	case result.Push:
-		l.follower.lookNow(source.Deep)
+		l.follower.requestLoad(source.PollAll)
 	default:
-		l.follower.lookNow(source.Poll)
+		l.follower.requestLoad(source.Poll)
 	}
 }
 

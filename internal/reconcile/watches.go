@@ -24,7 +24,7 @@ func newEnv(connection *live.Connection, options env.Options, c *channel) *env.E
 	if options.Watch {
 		news := watches{c}
 		e.Store.Changed = func() { news.tell(result.Everything) }
-		e.Store.LookAsked = func() { c.driver.Notify(result.Push) }
+		e.Store.PollRequested = func() { c.driver.Notify(result.Push) }
 		changed = news.changed
 	}
 	e.Tracker = live.NewTracker(connection, e.Cache, changed)

@@ -25,9 +25,9 @@ const (
 	Approve    Control = "channeld.io/approve"
 	Suspend    Control = "channeld.io/suspend"
 	Resync     Control = "channeld.io/resync"
-	// Look is how a standby passes on a webhook.
-	Look  Control = "channeld.io/look"
-	Retry Control = "channeld.io/retry"
+	// PollRequest is how a standby passes on a webhook.
+	PollRequest Control = "channeld.io/look"
+	Retry       Control = "channeld.io/retry"
 	// RollBack holds the Kept.Content to go to, so that no crash makes it go back twice.
 	RollBack Control = "channeld.io/rollback"
 )
@@ -136,7 +136,7 @@ func (c *Controls) set(control Control, addon, value string) error {
 		c.Approved = value
 	case control == Resync:
 		c.Resync = Shorten(value, shortReason)
-	case control == Look: // only a change of it matters
+	case control == PollRequest: // only a change of it matters
 	default:
 		return errors.New("there is no such control")
 	}

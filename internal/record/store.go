@@ -30,8 +30,8 @@ type Store struct {
 	// Changed, if set, makes the store watch the record, and is called when
 	// somebody else changes it.
 	Changed func()
-	// LookAsked is then called too, if that was a new value of Look.
-	LookAsked func()
+	// PollRequested is then called too, if that was a new value of PollRequest.
+	PollRequested func()
 
 	// busy is held while the data is read or written, and guards what follows it.
 	busy    sync.Mutex
@@ -184,8 +184,8 @@ func (s *Store) Rewatch() {
 func (s *Store) observed(change live.Change) {
 	// A control must not wait for a write that hangs.
 	if change.Before != nil && change.After != nil && !maps.Equal(change.Before.Annotations, change.After.Annotations) {
-		if s.LookAsked != nil && change.Before.Annotations[string(Look)] != change.After.Annotations[string(Look)] {
-			s.LookAsked()
+		if s.PollRequested != nil && change.Before.Annotations[string(PollRequest)] != change.After.Annotations[string(PollRequest)] {
+			s.PollRequested()
 		}
 		s.Changed()
 	}

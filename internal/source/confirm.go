@@ -47,7 +47,7 @@ func (in *Inputs) Confirm(ctx context.Context, unpinnedSince time.Time) *Unsettl
 		return &Unsettled{Reason: reason, NeedsPerson: true}
 	}
 	files := parallel.Map(slices.Sorted(maps.Keys(in.contents)), runtime.GOMAXPROCS(0), in.confirmFile)
-	if in.Moved() != "" {
+	if in.ChangedPath() != "" {
 		return changed
 	}
 	downloads := parallel.Map(slices.Sorted(maps.Keys(in.downloads)), downloadsAtOnce, func(key string) *Unsettled {

@@ -50,8 +50,8 @@ func (d download) of(snapshot *fetch.Snapshot, err error) download {
 	return d
 }
 
-// Moved returns a local path that has changed since the poll, or "". It compares metadata and reads no file.
-func (in *Inputs) Moved() string {
+// ChangedPath returns a local path that has changed since the poll, or "". It compares metadata and reads no file.
+func (in *Inputs) ChangedPath() string {
 	if in.torn != "" {
 		return in.torn
 	}

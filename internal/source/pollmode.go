@@ -9,9 +9,9 @@ const (
 	Resume PollMode = iota
 	// Poll asks for the source itself, and for the manifests that the entries of a channel file name.
 	Poll
-	// Deep also asks for the branches and URLs that kustomizations name.
-	Deep
-	// Anew also forbids using an earlier snapshot when a server is down, because another replica may have
+	// PollAll also asks for the branches and URLs that kustomizations name.
+	PollAll
+	// PollWithoutFallback also forbids using an earlier snapshot when a server is down, because another replica may have
 	// applied a later version since that snapshot.
-	Anew
+	PollWithoutFallback
 )

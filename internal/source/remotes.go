@@ -57,8 +57,8 @@ func (r *remotes) begin(mode PollMode) {
 	}
 	for last := range r.fetches.Values() {
 		last.slow = last.slow && mode == Resume
-		last.due = last.due || mode >= Deep
-		last.distrusted = last.distrusted || mode == Anew
+		last.due = last.due || mode >= PollAll
+		last.distrusted = last.distrusted || mode == PollWithoutFallback
 	}
 }
 

@@ -81,11 +81,11 @@ func TestAFileThatIsStillOpenForWritingIsNotAtRest(t *testing.T) {
 	dir := t.TempDir()
 	writer, err := os.Create(filepath.Join(dir, "a.yaml"))
 	must(t, err)
-	if moved := readDir(t, dir).Moved(); moved != writer.Name() {
+	if moved := readDir(t, dir).ChangedPath(); moved != writer.Name() {
 		t.Errorf("while it is open, %q has moved", moved)
 	}
 	must(t, writer.Close())
-	if moved := readDir(t, dir).Moved(); moved != "" {
+	if moved := readDir(t, dir).ChangedPath(); moved != "" {
 		t.Errorf("once it is closed, %q has moved", moved)
 	}
 }

@@ -40,7 +40,7 @@ func (w *Watcher) Close() {
 // after timeout, or when ctx ends.
 func (w *Watcher) Await(ctx context.Context, seen *Inputs, timeout time.Duration) {
 	// A change that happened before its directory was watched has caused no event.
-	if len(seen.files) > 0 && w.cover(seen) && seen.Moved() != "" {
+	if len(seen.files) > 0 && w.cover(seen) && seen.ChangedPath() != "" {
 		return
 	}
 	w.await(ctx, timeout)

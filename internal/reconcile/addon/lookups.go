@@ -39,7 +39,7 @@ func NewLookups(ctx context.Context, e *env.Env, desired *plan.Desired, labels [
 		}
 		lookups := map[schema.GroupKind]func() map[manifest.ID]live.Lookup{}
 		for kind, ids := range missing {
-			lookups[kind] = sync.OnceValue(func() map[manifest.ID]live.Lookup { return e.Connection.Look(ctx, ids) })
+			lookups[kind] = sync.OnceValue(func() map[manifest.ID]live.Lookup { return e.Connection.LookUp(ctx, ids) })
 		}
 		return lookups
 	}
@@ -72,6 +72,6 @@ func (l *Lookups) Of(ctx context.Context, ids []manifest.ID) map[manifest.ID]liv
 			others = append(others, id)
 		}
 	}
-	maps.Copy(lookups, l.connection.Look(ctx, others))
+	maps.Copy(lookups, l.connection.LookUp(ctx, others))
 	return lookups
 }

@@ -131,7 +131,7 @@ func lookUp(
 			absent = append(absent, step.Object.ID)
 		}
 	}
-	lookups := t.Connection.Look(ctx, absent)
+	lookups := t.Connection.LookUp(ctx, absent)
 	for _, step := range unchecked {
 		found, asked := lookups[step.Object.ID]
 		switch {

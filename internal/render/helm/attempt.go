@@ -27,7 +27,7 @@ import (
 // setting holds everything that decides which answers a template gets.
 type setting struct {
 	cluster *Cluster
-	shared  *SharedDraws
+	shared  *SharedValues
 	request engine.Request
 	// needsStoredValues is set for a release that may depend on values which it has generated earlier.
 	needsStoredValues bool

@@ -161,7 +161,7 @@ func (c *Cluster) existing(ctx context.Context, a *attempt) (found []*live.Objec
 		}
 	}
 	ids := slices.Concat(lasting, others)
-	for _, lookup := range c.Reader.Connection.Look(ctx, ids[:min(len(ids), probes)]) {
+	for _, lookup := range c.Reader.Connection.LookUp(ctx, ids[:min(len(ids), probes)]) {
 		if lookup.Err != nil {
 			return nil, about(a.request.Chart, lookup.Err)
 		}

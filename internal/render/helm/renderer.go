@@ -19,8 +19,8 @@ type Renderer struct {
 	// Cluster is nil if there is no cluster. Charts then see KubeVersion, if KubeVersion is set.
 	Cluster     *Cluster
 	KubeVersion string
-	// Draws, if set, keeps the generated values when there is no cluster.
-	Draws *SharedDraws
+	// GeneratedValues, if set, keeps the generated values when there is no cluster.
+	GeneratedValues *SharedValues
 }
 
 // Render is channel.Options.RenderChart.
@@ -38,13 +38,13 @@ func (r *Renderer) Render(ctx context.Context, chart *render.Chart) *render.Rend
 
 func (r *Renderer) render(ctx context.Context, chart *render.Chart) (*render.Rendering, error) {
 	request := engine.Request{Chart: chart, KubeVersion: r.KubeVersion, Offline: r.Cluster == nil}
-	setting := setting{cluster: r.Cluster, shared: r.Draws, request: request}
+	setting := setting{cluster: r.Cluster, shared: r.GeneratedValues, request: request}
 	if r.Cluster == nil {
 		a, err := setting.run(ctx)
 		if err != nil {
 			return nil, err
 		}
-		r.Draws.keep(chart.Key, a.generated)
+		r.GeneratedValues.keep(chart.Key, a.generated)
 		return a.rendering(), nil
 	}
 	recorded, isRecorded, err := r.Cluster.recordOf(ctx, chart)

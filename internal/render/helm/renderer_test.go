@@ -43,7 +43,7 @@ data:
 
 func TestAChartRendersWithoutACluster(t *testing.T) {
 	t.Parallel()
-	renderer := &Renderer{KubeVersion: "1.31.0", Draws: &SharedDraws{}}
+	renderer := &Renderer{KubeVersion: "1.31.0", GeneratedValues: &SharedValues{}}
 	addon := loadChart(t, renderer, withPassword)
 	if addon.Err != nil {
 		t.Fatal(addon.Err)

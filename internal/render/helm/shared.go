@@ -7,11 +7,11 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// SharedDraws gives all renders of a release the same generated values when there is no cluster.
+// SharedValues gives all renders of a release the same generated values when there is no cluster.
 // The zero value is ready.
-type SharedDraws struct{ values sync.Map }
+type SharedValues struct{ values sync.Map }
 
-func (s *SharedDraws) get(release manifest.ReleaseKey, call string) []byte {
+func (s *SharedValues) get(release manifest.ReleaseKey, call string) []byte {
 	if s == nil {
 		return nil
 	}
@@ -20,7 +20,7 @@ func (s *SharedDraws) get(release manifest.ReleaseKey, call string) []byte {
 	return stored
 }
 
-func (s *SharedDraws) keep(release manifest.ReleaseKey, generated map[string]json.RawMessage) {
+func (s *SharedValues) keep(release manifest.ReleaseKey, generated map[string]json.RawMessage) {
 	for call, value := range generated {
 		if s != nil {
 			s.values.Store([2]string{string(release), call}, value)

@@ -27,7 +27,7 @@ type Options struct {
 	// Cluster is nil if there is no cluster. Charts then use KubeVersion and Namespace.
 	Cluster                *helm.Cluster
 	KubeVersion, Namespace string
-	Draws                  *helm.SharedDraws
+	GeneratedValues        *helm.SharedValues
 	// SkipSecrets and Name are as in channel.Options.
 	SkipSecrets bool
 	Name        string
@@ -63,7 +63,11 @@ func NewLoader(location string, options Options) (*Loader, error) {
 }
 
 func channelOptions(options Options) channel.Options {
-	renderer := &helm.Renderer{Cluster: options.Cluster, KubeVersion: options.KubeVersion, Draws: options.Draws}
+	renderer := &helm.Renderer{
+		Cluster:         options.Cluster,
+		KubeVersion:     options.KubeVersion,
+		GeneratedValues: options.GeneratedValues,
+	}
 	o := channel.Options{
 		Decrypt:     sops.Decrypt,
 		RenderChart: renderer.Render,
@@ -123,7 +127,7 @@ func (l *Loader) readAtRest(ctx context.Context, mode source.PollMode) *Revision
 	deadline := time.Now().Add(restLimit)
 	for pause := time.Millisecond; ; pause = min(2*pause, source.Quiet) {
 		next := l.read(ctx, mode)
-		moved := next.Inputs.Moved()
+		moved := next.Inputs.ChangedPath()
 		if moved == "" {
 			return next
 		}

@@ -23,9 +23,9 @@ type Lookup struct {
 	Err    error
 }
 
-// Look asks the server for objects that a cache lacks, which may only mean that
+// LookUp asks the server for objects that a cache lacks, which may only mean that
 // they are unlabelled. Its cost follows the number of objects, not the cluster's size.
-func (c *Connection) Look(ctx context.Context, ids []manifest.ID) map[manifest.ID]Lookup {
+func (c *Connection) LookUp(ctx context.Context, ids []manifest.ID) map[manifest.ID]Lookup {
 	get := func(id manifest.ID) Lookup { return c.lookAt(ctx, id) }
 	list := func(group cluster.Group) map[manifest.ID]Lookup { return c.lookInList(ctx, group) }
 	return cluster.GetOrList(ids, get, list)
