@@ -12,8 +12,8 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Cache holds the objects that bear a channel's label. It makes no request: a
-// Tracker fills it. It is safe for concurrent use.
+// Cache holds the objects that have a channel's label. The cache makes no request: a Tracker fills it. It is safe for
+// concurrent use.
 type Cache struct {
 	channel, stateNamespace string
 
@@ -24,13 +24,18 @@ type Cache struct {
 	assumed bool
 }
 
-// feeds has one feed under "" for the whole cluster or, where that is forbidden,
-// one for each namespace.
+// feeds are the feeds of one kind. There is one feed for the whole cluster, under the key "". If the account may not
+// list the whole cluster, there is one feed for each namespace.
 type feeds map[string]*Feed
 
 // NewCache returns an empty cache for the channel whose record is in a namespace.
 func NewCache(channel, stateNamespace string) *Cache {
-	return &Cache{channel: channel, stateNamespace: stateNamespace, kinds: map[schema.GroupKind]feeds{}, unlisted: map[schema.GroupKind]error{}}
+	return &Cache{
+		channel:        channel,
+		stateNamespace: stateNamespace,
+		kinds:          map[schema.GroupKind]feeds{},
+		unlisted:       map[schema.GroupKind]error{},
+	}
 }
 
 func (c *Cache) feed(id manifest.ID) *Feed {
@@ -56,7 +61,7 @@ func (c *Cache) each(visit func(*index)) {
 // Object returns the summary of a labelled object, or nil.
 func (c *Cache) Object(id manifest.ID) *Object { return c.feed(id).Object(id) }
 
-// OwnObject is Object for one of the channel's own, and nil for any other.
+// OwnObject returns the summary of an object that belongs to the channel. It returns nil for any other object.
 func (c *Cache) OwnObject(id manifest.ID) *Object {
 	if object := c.Object(id); object != nil && object.Marks().BelongTo(c.channel, c.stateNamespace) {
 		return object
@@ -64,8 +69,8 @@ func (c *Cache) OwnObject(id manifest.ID) *Object {
 	return nil
 }
 
-// Own returns the channel's objects, without the copies that others made and the
-// objects of another channel of the same name.
+// Own returns the channel's objects. It leaves out copies that other controllers have made, and the objects of another
+// channel with the same name.
 func (c *Cache) Own() (own []*Object) {
 	c.each(func(x *index) {
 		for _, objects := range x.byAddon {
@@ -75,7 +80,7 @@ func (c *Cache) Own() (own []*Object) {
 	return own
 }
 
-// OfAddon returns those of Own that are marked with an addon's label.
+// OfAddon returns the channel's objects that are marked with an addon's label.
 func (c *Cache) OfAddon(label string) (own []*Object) {
 	c.each(func(x *index) { own = c.appendOwn(own, x.byAddon[label]) })
 	return own
@@ -109,7 +114,7 @@ func (c *Cache) Unlisted() map[schema.GroupKind]error {
 	return maps.Clone(c.unlisted)
 }
 
-// Tracks reports whether the cache takes in the objects of a kind in some namespaces.
+// Tracks reports whether the cache holds the objects of a kind in all of the given namespaces.
 func (c *Cache) Tracks(kind schema.GroupKind, namespaces sets.Set[string]) bool {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -128,23 +133,23 @@ func (c *Cache) StillListing() sets.Set[schema.GroupKind] {
 	return kinds
 }
 
-// Wrote takes in the reply to a write, so that the cache is never behind it.
+// Wrote stores the server's reply to a write, so that the cache is never older than channeld's own writes.
 func (c *Cache) Wrote(object *Object) {
 	c.feed(object.ID).use(func(x *index) { x.wrote(object) })
 }
 
-// Deleted takes in a delete that the server has accepted.
+// Deleted records that the server has accepted the delete of an object.
 func (c *Cache) Deleted(object *cluster.Object) {
 	c.feed(object.ID).use(func(x *index) { x.removed(object) })
 }
 
-// Released takes in that an object has lost the channel's label.
+// Released records that an object has lost the channel's label.
 func (c *Cache) Released(object *cluster.Object) {
 	c.feed(object.ID).use(func(x *index) { x.drop(object.ID) })
 }
 
-// Assume takes in what a write would have made of an object. From then on no list
-// replaces what the cache holds.
+// Assume stores an object as a write would have left it, for a dry run. After the first call, no list replaces what
+// the cache holds.
 func (c *Cache) Assume(object *Object) {
 	feed := c.feed(object.ID)
 	c.mu.Lock()
@@ -175,7 +180,7 @@ func (c *Cache) Retain(scope Scope) {
 	}
 }
 
-// replace gives a kind new feeds, and the error of those that could not be opened.
+// replace gives a kind new feeds, and closes the old feeds. err is the error of the feeds that could not be opened.
 func (c *Cache) replace(kind schema.GroupKind, next feeds, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

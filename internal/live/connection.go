@@ -1,5 +1,5 @@
-// Package live knows what a cluster holds of one channel's: it lists and
-// watches by the channel's label, and keeps a small summary of each object.
+// Package live knows which objects of one channel are in a cluster. It lists and watches by the channel's label, and
+// keeps a small summary of each object.
 package live
 
 import (
@@ -24,16 +24,16 @@ import (
 	"channeld.io/channeld/pkg/cluster"
 )
 
-// requestTimeout is the API server's own limit on a request that is no watch.
+// requestTimeout is the API server's own limit on any request other than a watch.
 const requestTimeout = time.Minute
 
-// Connection is the clients for one cluster, which share one transport.
+// Connection holds the clients for one cluster. The clients share one transport.
 type Connection struct {
 	*cluster.Client
 	Core   corev1.CoreV1Interface
 	Leases coordinationv1.LeasesGetter
 
-	// streams has no timeout, for watches.
+	// streams is the client for watches. It has no timeout.
 	streams   cluster.Client
 	discovery *discovery.DiscoveryClient
 
@@ -42,10 +42,10 @@ type Connection struct {
 	versionAsOf *cluster.Catalog
 }
 
-// Connect makes the clients, and no request.
+// Connect creates the clients. It makes no request.
 func Connect(config *rest.Config) (*Connection, error) {
 	config = rest.CopyConfig(config)
-	// The server's priority and fairness sets the pace; client-go waits out its 429s.
+	// The server's priority and fairness limits the request rate. client-go waits and retries after a 429.
 	config.QPS = -1
 	transport, err := rest.TransportFor(config)
 	if err != nil {
@@ -66,8 +66,8 @@ func Connect(config *rest.Config) (*Connection, error) {
 	return c, errors.Join(errs[:]...)
 }
 
-// KubernetesVersion returns the server's version. It asks again whenever
-// discovery has been, which a restart of the server brings about.
+// KubernetesVersion returns the server's version. It asks the server again after each new discovery. A restart of the
+// server causes a new discovery, so an upgrade is noticed.
 func (c *Connection) KubernetesVersion(ctx context.Context) (string, error) {
 	catalog, err := c.Catalog(ctx)
 	if err != nil {
@@ -92,10 +92,12 @@ func Transient(err error) bool {
 		switch s.Code {
 		case http.StatusConflict, http.StatusGone, http.StatusTooManyRequests, http.StatusNotFound, http.StatusUnauthorized:
 			return true
-		case http.StatusForbidden: // a Pod, before its namespace has its default account
+		case http.StatusForbidden: // A Pod is refused until its namespace has a default service account.
 			return strings.Contains(s.Message, "error looking up service account")
-		default: // the server answers a field that its schema lacks with a 500
-			return s.Code >= http.StatusInternalServerError && !strings.Contains(s.Message, "failed to create typed patch object")
+		default:
+			// The server also answers with a 500 if a field is not in its schema. A retry does not fix that.
+			unknownField := strings.Contains(s.Message, "failed to create typed patch object")
+			return s.Code >= http.StatusInternalServerError && !unknownField
 		}
 	}
 	var network net.Error

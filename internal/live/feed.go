@@ -12,9 +12,8 @@ import (
 
 // Feed holds the summaries of the objects that match a query.
 //
-// It is an informer that does not mend itself. An informer would serve old data
-// while it retried; a feed says that it is stale, so no pass acts on it, and the
-// next pass opens another.
+// A feed is like an informer, but it does not restart its watch after a failure. An informer would serve old data
+// while it retried. A feed reports that it is stale, so no pass acts on old data, and the next pass opens a new feed.
 type Feed struct {
 	stop context.CancelFunc
 
@@ -23,8 +22,8 @@ type Feed struct {
 	current bool
 }
 
-// Open lists the objects that match. If changed is not nil it also watches them,
-// until ctx ends, and calls changed when one changes or the feed goes stale.
+// Open lists the objects that match a query. If changed is not nil, Open also watches the objects until ctx ends, and
+// calls changed when an object changes or the feed becomes stale.
 func (c *Connection) Open(ctx context.Context, query cluster.Query, changed func(Change)) (*Feed, error) {
 	f := &Feed{stop: func() {}, index: newIndex()}
 	version, err := c.Visit(ctx, query, func(whole metav1.Object) error {
@@ -41,7 +40,7 @@ func (c *Connection) Open(ctx context.Context, query cluster.Query, changed func
 	return f, nil
 }
 
-// Current reports whether a watch keeps the feed up to date. A nil feed is not.
+// Current reports whether a watch keeps the feed up to date. It returns false for a nil feed.
 func (f *Feed) Current() bool {
 	if f == nil {
 		return false
@@ -59,13 +58,13 @@ func (f *Feed) Close() {
 	f.current = false
 }
 
-// Object returns an object's summary, or nil. A nil feed has none.
+// Object returns an object's summary, or nil. A nil feed has no objects.
 func (f *Feed) Object(id manifest.ID) (object *Object) {
 	f.use(func(x *index) { object = x.objects[id] })
 	return object
 }
 
-// use does nothing for a nil feed.
+// use calls action with the feed's index while the feed is locked. It does nothing for a nil feed.
 func (f *Feed) use(action func(*index)) {
 	if f != nil {
 		f.mu.Lock()

@@ -12,20 +12,24 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// index holds the newest that is known of some objects. News comes by two ways
-// that overtake each other: the watch, and the replies to our own writes.
+// index holds the newest known version of some objects. Versions come from the watch and from the replies to
+// channeld's own writes, and either can arrive first.
 type index struct {
 	objects map[manifest.ID]*Object
-	// byAddon holds those with valid marks, by the label of their addon.
+	// byAddon holds the objects with valid marks, by the label of their addon.
 	byAddon map[string]sets.Set[*Object]
-	// deleted holds what we have deleted and the watch has yet to report.
+	// deleted holds the objects that channeld has deleted, until the watch reports that they are gone.
 	deleted sets.Set[types.UID]
 	// reached is the resourceVersion up to which objects is complete.
 	reached string
 }
 
 func newIndex() index {
-	return index{objects: map[manifest.ID]*Object{}, byAddon: map[string]sets.Set[*Object]{}, deleted: sets.New[types.UID]()}
+	return index{
+		objects: map[manifest.ID]*Object{},
+		byAddon: map[string]sets.Set[*Object]{},
+		deleted: sets.New[types.UID](),
+	}
 }
 
 func (x *index) put(object *Object) {
@@ -51,15 +55,18 @@ func (x *index) drop(id manifest.ID) {
 	}
 }
 
-// wrote takes in the reply to a write, unless the watch is already past it.
+// wrote stores the reply to a write, unless the watch has already delivered that version or a later version.
 func (x *index) wrote(object *Object) {
 	known := x.objects[object.ID]
-	if Newer(object.ResourceVersion, x.reached) && (known == nil || Newer(object.ResourceVersion, known.ResourceVersion)) {
+	if !Newer(object.ResourceVersion, x.reached) {
+		return
+	}
+	if known == nil || Newer(object.ResourceVersion, known.ResourceVersion) {
 		x.put(object)
 	}
 }
 
-// removed takes in a delete of ours that the server accepted.
+// removed records a delete that the server has accepted. An object that takes time to go is kept as terminating.
 func (x *index) removed(object *cluster.Object) {
 	known, kind := x.objects[object.ID], object.GroupKind()
 	if known == nil || known.UID != object.UID {
@@ -76,11 +83,13 @@ func (x *index) removed(object *cluster.Object) {
 	x.put(&summary)
 }
 
-// observed takes in an event of the watch, and returns the change if it is news.
-func (x *index) observed(object *Object, gone bool) (change Change, news bool) {
+// observed stores an event of the watch. It returns the change, and false if the event is out of date.
+func (x *index) observed(object *Object, gone bool) (change Change, isNew bool) {
 	x.reached = object.ResourceVersion
 	known := x.objects[object.ID]
-	overtaken := known != nil && known.ResourceVersion != object.ResourceVersion && !Newer(object.ResourceVersion, known.ResourceVersion)
+	overtaken := known != nil &&
+		known.ResourceVersion != object.ResourceVersion &&
+		!Newer(object.ResourceVersion, known.ResourceVersion)
 	if gone {
 		x.deleted.Delete(object.UID)
 	}
@@ -95,8 +104,8 @@ func (x *index) observed(object *Object, gone bool) (change Change, news bool) {
 	return Change{Before: known, After: object}, true
 }
 
-// Change is what a watch has seen. With neither Before nor After it says that a
-// kind has to be listed again, or that a slow list of it has ended.
+// Change is what a watch has seen. If Before and After are both nil, the kind has to be listed again, or a slow list
+// of the kind has ended.
 type Change struct {
 	Kind          schema.GroupKind
 	Before, After *Object
@@ -112,8 +121,8 @@ func (c Change) onlyStatus() bool {
 	return c.Before.Fields == c.After.Fields && c.Before.Status == c.After.Status && reflect.DeepEqual(before, after)
 }
 
-// Newer compares resourceVersions. Those of an aggregated server need not be
-// numbers; then whatever differs and came later is taken to be newer.
+// Newer reports whether one resourceVersion is newer than another. The versions of an aggregated API server need not
+// be numbers. In that case, a version that differs is taken to be newer, because it has arrived later.
 func Newer(version, than string) bool {
 	order, err := resourceversion.CompareResourceVersion(version, than)
 	return order > 0 || err != nil && version != than

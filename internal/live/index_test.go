@@ -75,7 +75,8 @@ func TestTheNewestWinsInWhateverOrderItArrives(t *testing.T) {
 				if got := describe(known); got != words[2] {
 					t.Fatalf("%s: got %s", step, got)
 				}
-				if own := x.byAddon["web"]; known == nil && len(x.byAddon) > 0 || known != nil && (len(own) != 1 || !own.Has(known)) {
+				own := x.byAddon["web"]
+				if known == nil && len(x.byAddon) > 0 || known != nil && (len(own) != 1 || !own.Has(known)) {
 					t.Fatalf("%s: by addon it holds %v", step, x.byAddon)
 				}
 			}

@@ -7,8 +7,8 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// Lister returns the pruner's view of the cluster, which answers a list of the
-// channel's own objects from the cache.
+// Lister returns the pruner's view of the cluster. It lists the channel's own objects from the cache, and sends any
+// other query to the server.
 func (c *Cache) Lister(client *cluster.Client) pruner.Lister { return cachedLister{client, c} }
 
 type cachedLister struct {
@@ -35,7 +35,7 @@ func (l cachedLister) List(ctx context.Context, query cluster.Query) ([]*cluster
 	return found, nil
 }
 
-// Describe returns the descriptions in some summaries.
+// Describe returns the cluster.Object of each summary.
 func Describe(objects []*Object) []*cluster.Object {
 	described := make([]*cluster.Object, len(objects))
 	for i, object := range objects {

@@ -19,20 +19,20 @@ var errLongList = errors.New("the list is longer than it is worth")
 
 // Lookup is the answer to whether an object exists.
 type Lookup struct {
-	Object *Object // nil if it does not
+	Object *Object // Object is nil if the object does not exist.
 	Err    error
 }
 
-// LookUp asks the server for objects that a cache lacks, which may only mean that
-// they are unlabelled. Its cost follows the number of objects, not the cluster's size.
+// LookUp asks the server for objects that are not in the cache. Such an object may still exist without the channel's
+// label. The cost depends on the number of IDs, not on the size of the cluster.
 func (c *Connection) LookUp(ctx context.Context, ids []manifest.ID) map[manifest.ID]Lookup {
-	get := func(id manifest.ID) Lookup { return c.lookAt(ctx, id) }
-	list := func(group cluster.Group) map[manifest.ID]Lookup { return c.lookInList(ctx, group) }
+	get := func(id manifest.ID) Lookup { return c.lookUpByGet(ctx, id) }
+	list := func(group cluster.Group) map[manifest.ID]Lookup { return c.lookUpByList(ctx, group) }
 	return cluster.GetOrList(ids, get, list)
 }
 
-// lookInList returns nil if the list fails or is too long.
-func (c *Connection) lookInList(ctx context.Context, group cluster.Group) map[manifest.ID]Lookup {
+// lookUpByList finds a group of objects with one list. It returns nil if the list fails or is too long.
+func (c *Connection) lookUpByList(ctx context.Context, group cluster.Group) map[manifest.ID]Lookup {
 	ids, query := group.IDs, group.Query
 	found := make(map[manifest.ID]Lookup, len(ids))
 	for _, id := range ids {
@@ -57,7 +57,7 @@ func (c *Connection) lookInList(ctx context.Context, group cluster.Group) map[ma
 	return found
 }
 
-func (c *Connection) lookAt(ctx context.Context, id manifest.ID) Lookup {
+func (c *Connection) lookUpByGet(ctx context.Context, id manifest.ID) Lookup {
 	resource, err := c.Resource(ctx, id)
 	if errors.Is(err, cluster.ErrNotServed) {
 		return Lookup{}

@@ -22,20 +22,20 @@ import (
 // Object is the summary of a live object.
 type Object struct {
 	*cluster.Object
-	// Fields is a digest of the fields that channeld's apply owns, or 0 if it
-	// owns none. Whoever changes or removes one of them takes it out of that
-	// set, so a change of Fields shows drift with no knowledge of defaults.
+	// Fields is a digest of the set of fields that channeld's apply owns, or 0 if it owns no field. When another writer
+	// changes or removes such a field, the server takes the field out of the set. So a change of Fields shows drift, and
+	// channeld needs no knowledge of default values.
 	Fields uint64
 	// LastWriter is the other field manager that wrote most recently.
 	LastWriter string
-	// Overwritten is set if a key of ours in a Secret has been written as stringData.
+	// Overwritten is set for a Secret if another writer has written one of channeld's keys through stringData.
 	Overwritten  bool
 	OwnsReplicas bool
 
 	health.Status
-	// Observed is set once a controller has written its status.
+	// Observed is set once a controller has written the object's status.
 	Observed bool
-	// Unseen is set while that is not about the latest generation.
+	// Unseen is set while the object is not ready and its controller has not observed the latest generation.
 	Unseen bool
 }
 
@@ -70,8 +70,8 @@ func Summarize(kind schema.GroupKind, whole metav1.Object) *Object {
 	return o
 }
 
-// needsContent reports whether a kind is watched with more than its metadata. A
-// Namespace is, for what keeps it terminating.
+// needsContent reports whether the whole objects of a kind are watched, and not only their metadata. The status of a
+// Namespace is needed because it says what keeps the Namespace terminating.
 func needsContent(kind schema.GroupKind) bool {
 	return manifest.HasHealth(kind) || kind == manifest.Namespace
 }
@@ -95,10 +95,10 @@ func (o *Object) TerminatingReason() string {
 	return pruner.TerminatingReason(o.Object)
 }
 
-// digestFields ignores the order and escaping of keys, which differ between a
-// protobuf reply and a JSON one. Records hold its results: it must not change.
+// digestFields returns a digest of a managedFields set. It ignores the order and escaping of keys, which differ
+// between protobuf and JSON replies. Records store the result, so the algorithm must not change.
 func digestFields(encoded []byte) uint64 {
-	// The server repeats no key, and to check that would take most of the time.
+	// The server never repeats a key, and the check for repeated keys would take most of the time.
 	digest, err := digestTree(jsontext.NewDecoder(bytes.NewBuffer(encoded), jsontext.AllowDuplicateNames(true)), 1)
 	if err != nil {
 		return 0
@@ -106,7 +106,7 @@ func digestFields(encoded []byte) uint64 {
 	return digest
 }
 
-// digestTree reads one JSON object of fields, whose own digest is path.
+// digestTree reads one JSON object of fields. path is the digest of the path to that object.
 func digestTree(fields *jsontext.Decoder, path uint64) (uint64, error) {
 	if opening, err := fields.ReadToken(); err != nil || opening.Kind() != '{' {
 		return 0, errors.New("this is no object of fields")
@@ -128,7 +128,7 @@ func digestTree(fields *jsontext.Decoder, path uint64) (uint64, error) {
 	}
 }
 
-// AddonLabels returns the labels of the addons that some objects are marked with, each once.
+// AddonLabels returns the addon labels that the objects are marked with, sorted and without duplicates.
 func AddonLabels(objects []*Object) []string {
 	labels := sets.New[string]()
 	for _, object := range objects {

@@ -16,27 +16,27 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Reader reads the objects that a source is rendered from, and asks again only after
-// they may have changed. It is safe for concurrent use.
+// Reader reads the cluster objects that a source is rendered from. It keeps each answer, and asks the server again
+// only if the objects may have changed. It is safe for concurrent use.
 type Reader struct {
 	Connection *Connection
-	// Changed, if set, has all that is read watched, and is told when any of it changes.
+	// Changed is optional. If it is set, the reader watches all that it reads, and calls Changed on any change.
 	Changed func()
 
 	mu       sync.Mutex
 	readings generations.Map[selection, *reading]
 }
 
-// selection has no name for a list.
+// selection is the key of a reading. Its name is empty for a list.
 type selection struct {
 	manifest.ID
 	version string
 }
 
-// served stands for what the cluster serves.
+// served is the key of the reading that holds the cluster's API discovery.
 var served = selection{}
 
-// reading is one answer.
+// reading is one answer from the server, with the watches that tell when the answer is out of date.
 type reading struct {
 	mu      sync.Mutex
 	fresh   atomic.Bool
@@ -51,11 +51,11 @@ func (r *Reader) Age() {
 	unused := r.readings.Age()
 	r.mu.Unlock()
 	for _, reading := range unused {
-		go reading.close() // it may be waiting for an answer
+		go reading.close() // The reading may be locked by a request that is still waiting.
 	}
 }
 
-// Forget makes each next read ask again.
+// Forget drops all answers, so that each next read asks the server again.
 func (r *Reader) Forget() {
 	r.Age()
 	r.Age()
@@ -85,13 +85,14 @@ func (g *reading) closeFeeds() {
 	g.feeds = nil
 }
 
-// refresh calls read unless the last answer is fresh. The watches come first, so that they miss nothing.
+// refresh calls read unless the last answer is fresh. It starts the watches before the read, so that they miss no
+// change.
 func (r *Reader) refresh(ctx context.Context, g *reading, read func() error, watched ...cluster.Query) error {
 	if g.fresh.Swap(true) {
 		return nil
 	}
 	err := r.watch(ctx, g, watched)
-	// What may be read and not watched is read at each look.
+	// If the account may read the objects but not watch them, they are read again at each poll.
 	if apierrors.IsForbidden(err) {
 		g.fresh.Store(false)
 		err = nil
@@ -127,8 +128,8 @@ func (r *Reader) watch(ctx context.Context, g *reading, queries []cluster.Query)
 	return nil
 }
 
-// Read returns the object with an ID or, if that has no name, all of its kind in its
-// namespace. An empty version is the preferred one. Treat them as read-only.
+// Read returns the object with an ID. If the ID has no name, Read returns all objects of that kind in that namespace.
+// An empty version means the preferred version. The caller must not change the objects.
 func (r *Reader) Read(ctx context.Context, id manifest.ID, version string) ([]*unstructured.Unstructured, error) {
 	resource, err := r.Find(ctx, id, version)
 	if errors.Is(err, cluster.ErrNotServed) {
@@ -151,7 +152,9 @@ func (r *Reader) Read(ctx context.Context, id manifest.ID, version string) ([]*u
 	return g.objects, err
 }
 
-func (r *Reader) fetch(ctx context.Context, resource cluster.Resource, id manifest.ID, query cluster.Query) (objects []*unstructured.Unstructured, err error) {
+func (r *Reader) fetch(
+	ctx context.Context, resource cluster.Resource, id manifest.ID, query cluster.Query,
+) (objects []*unstructured.Unstructured, err error) {
 	if id.Name != "" {
 		object, err := r.Connection.Objects(resource, id.Namespace).Get(ctx, id.Name, metav1.GetOptions{})
 		if apierrors.IsNotFound(err) {
@@ -168,7 +171,7 @@ func (r *Reader) fetch(ctx context.Context, resource cluster.Resource, id manife
 	return objects, err
 }
 
-// Find returns where a kind is served. Its cluster.ErrNotServed can be trusted.
+// Find returns the resource that serves a kind. A cluster.ErrNotServed from Find is never due to old discovery data.
 func (r *Reader) Find(ctx context.Context, id manifest.ID, version string) (cluster.Resource, error) {
 	catalog, err := r.Catalog(ctx, id.Group)
 	if err != nil {
@@ -180,7 +183,7 @@ func (r *Reader) Find(ctx context.Context, id manifest.ID, version string) (clus
 // AnyGroup stands for all API groups.
 const AnyGroup = "*"
 
-// Catalog returns one that is right about an API group.
+// Catalog returns a catalog that is up to date for an API group.
 func (r *Reader) Catalog(ctx context.Context, group string) (*cluster.Catalog, error) {
 	if !manifest.IsCustomGroup(group) {
 		return r.Connection.Catalog(ctx)
@@ -188,7 +191,7 @@ func (r *Reader) Catalog(ctx context.Context, group string) (*cluster.Catalog, e
 	g := r.readingOf(served)
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	// With a field selector a feed also tells of a change of status, as when a definition is established.
+	// With a field selector, a feed also reports changes of status, such as a CRD that becomes established.
 	const named = "metadata.name!="
 	err := r.refresh(ctx, g, func() (err error) {
 		g.catalog, err = r.Connection.CompleteCatalog(ctx)

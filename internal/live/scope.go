@@ -5,11 +5,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
-// Scope says where objects may be: the namespaces of each kind, with "" for a
-// kind that has none.
+// Scope says where objects may be. It holds the namespaces of each kind, and "" for a cluster-scoped kind.
 type Scope map[schema.GroupKind]sets.Set[string]
 
-// Add widens the scope to an object's place.
+// Add adds a kind in some namespaces to the scope.
 func (s Scope) Add(kind schema.GroupKind, namespaces ...string) {
 	if s[kind] == nil {
 		s[kind] = sets.New[string]()
@@ -17,7 +16,7 @@ func (s Scope) Add(kind schema.GroupKind, namespaces ...string) {
 	s[kind].Insert(namespaces...)
 }
 
-// Merge widens the scope by another.
+// Merge adds all of another scope to the scope.
 func (s Scope) Merge(other Scope) {
 	for kind, namespaces := range other {
 		s.Add(kind, namespaces.UnsortedList()...)

@@ -14,9 +14,9 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// Sweep searches every served kind for the channel's objects, and returns scope
-// with the places where it finds some. Where the account may not list the cluster,
-// it looks in the scope's namespaces. The error names the kinds that failed otherwise.
+// Sweep searches every served kind for the channel's objects. It returns a copy of scope that also has the places
+// where it found objects. If the account may not list a kind in the whole cluster, Sweep searches the scope's
+// namespaces. The error names the kinds that failed for any other reason.
 func (t *Tracker) Sweep(ctx context.Context, scope Scope) (Scope, error) {
 	wider := Scope{}
 	wider.Merge(scope)
@@ -44,7 +44,9 @@ func (t *Tracker) Sweep(ctx context.Context, scope Scope) (Scope, error) {
 	return wider, errors.Join(errs...)
 }
 
-func (t *Tracker) search(ctx context.Context, resource cluster.Resource, namespaces sets.Set[string]) ([]*cluster.Object, error) {
+func (t *Tracker) search(
+	ctx context.Context, resource cluster.Resource, namespaces sets.Set[string],
+) ([]*cluster.Object, error) {
 	query := cluster.Query{Kind: resource.Kind, Labels: pruner.ChannelSelector(t.cache.channel)}
 	objects, err := t.connection.List(ctx, query)
 	if !apierrors.IsForbidden(err) {
@@ -55,7 +57,7 @@ func (t *Tracker) search(ctx context.Context, resource cluster.Resource, namespa
 	}
 	for namespace := range namespaces {
 		query.Namespace = namespace
-		inside, _ := t.connection.List(ctx, query) // what may not be listed cannot have been applied
+		inside, _ := t.connection.List(ctx, query) // channeld cannot have applied what it may not list.
 		objects = append(objects, inside...)
 	}
 	return objects, nil

@@ -18,11 +18,11 @@ import (
 )
 
 const (
-	// ownPageSize is large because these lists hold only what is kept anyway.
+	// ownPageSize can be large, because the cache keeps every object of these lists anyway.
 	ownPageSize = 2000
 	// listTimeout is how long a watching Tracker waits for a list.
 	listTimeout = 5 * time.Second
-	// briefListTimeout is how long it waits for the kinds that the caller can go on without.
+	// briefListTimeout is how long a Tracker waits for the kinds that the caller can go on without.
 	briefListTimeout = 250 * time.Millisecond
 )
 
@@ -37,8 +37,8 @@ type Tracker struct {
 	lists      parallel.Background[schema.GroupKind, struct{}]
 }
 
-// NewTracker returns a tracker. With changed it watches what it tracks, and so
-// knows health; with nil it lists metadata at every Track.
+// NewTracker returns a tracker. If changed is set, the tracker watches the objects, and so knows their health. If
+// changed is nil, the tracker lists their metadata at every call of Track.
 func NewTracker(connection *Connection, cache *Cache, changed func(Change)) *Tracker {
 	t := &Tracker{connection: connection, cache: cache, changed: changed}
 	if changed != nil {
@@ -54,21 +54,22 @@ func NewTracker(connection *Connection, cache *Cache, changed func(Change)) *Tra
 // Tracking says what to track.
 type Tracking struct {
 	Scope Scope
-	// Versions holds the version to read a kind through, if that is served.
+	// Versions holds the API version in which to read each kind. A version that is not served is ignored.
 	Versions map[schema.GroupKind]string
-	// Recorded is where the channel has had objects. That such a kind is not served
-	// is checked, since its objects would be taken for gone.
+	// Recorded is where the channel has had objects. If such a kind seems not to be served, the tracker checks with the
+	// server, because a mistake would make the kind's objects appear to be gone.
 	Recorded Scope
-	// Dispensable are the kinds whose lists the caller hardly waits for.
+	// Dispensable are the kinds that the caller can go on without. Track waits only briefly for their lists.
 	Dispensable sets.Set[schema.GroupKind]
-	// Retry lists again the kinds that have failed, and Relist all.
+	// Retry lists the kinds again whose lists have failed. Relist lists all kinds again.
 	Retry, Relist bool
 }
 
-// Track makes the cache current for a scope. The kinds that cannot be read show in
-// Cache.Unlisted; one that is not served is no failure. Watches last as long as ctx.
+// Track brings the cache up to date for a scope. The kinds that cannot be read appear in Cache.Unlisted. A kind that
+// is not served does not count as a failure. The watches last until ctx ends.
 func (t *Tracker) Track(ctx context.Context, tracking Tracking) {
-	kinds := slices.DeleteFunc(slices.Collect(maps.Keys(tracking.Scope)), func(kind schema.GroupKind) bool { return !t.needsList(kind, tracking) })
+	isCurrent := func(kind schema.GroupKind) bool { return !t.needsList(kind, tracking) }
+	kinds := slices.DeleteFunc(slices.Collect(maps.Keys(tracking.Scope)), isCurrent)
 	parallel.Each(kinds, parallel.Requests, func(kind schema.GroupKind) {
 		waiting := ctx
 		if t.changed != nil && tracking.Dispensable.Has(kind) {
@@ -78,7 +79,7 @@ func (t *Tracker) Track(ctx context.Context, tracking Tracking) {
 		}
 		_, done := t.lists.Do(waiting, kind, func() struct{} {
 			next, err := t.open(ctx, kind, tracking)
-			if apierrors.IsNotFound(err) { // discovery was out of date, and has been forgotten
+			if apierrors.IsNotFound(err) { // The discovery data was out of date. The second attempt fetches it again.
 				next, err = t.open(ctx, kind, tracking)
 			}
 			if errors.Is(err, cluster.ErrNotServed) {
@@ -107,9 +108,10 @@ func (t *Tracker) needsList(kind schema.GroupKind, tracking Tracking) bool {
 	return !t.cache.kinds[kind].cover(tracking.Scope[kind])
 }
 
-// cover reports whether the feeds are current for all of some namespaces.
+// cover reports whether the feeds are current for all of the given namespaces.
 func (f feeds) cover(namespaces sets.Set[string]) bool {
-	return f[""].Current() || len(f) > 0 && !slices.ContainsFunc(namespaces.UnsortedList(), func(namespace string) bool { return !f[namespace].Current() })
+	isStale := func(namespace string) bool { return !f[namespace].Current() }
+	return f[""].Current() || len(f) > 0 && !slices.ContainsFunc(namespaces.UnsortedList(), isStale)
 }
 
 func (t *Tracker) noteSlow(kind schema.GroupKind, namespaces sets.Set[string]) {
@@ -130,7 +132,7 @@ func (t *Tracker) open(ctx context.Context, kind schema.GroupKind, tracking Trac
 	t.cache.mu.RUnlock()
 	namespaces := tracking.Scope[kind].Union(sets.KeySet(old)).Delete("")
 
-	// Feeds by namespace that still work show that the whole cluster is forbidden.
+	// If a feed for one namespace still works, a list of the whole cluster was forbidden, and is not tried again.
 	if tracking.Relist || old[""] != nil || !slices.ContainsFunc(slices.Collect(maps.Values(old)), (*Feed).Current) {
 		whole, err := t.connection.Open(ctx, query, t.changed)
 		if err == nil {
@@ -158,7 +160,11 @@ func (t *Tracker) open(ctx context.Context, kind schema.GroupKind, tracking Trac
 }
 
 func (t *Tracker) query(ctx context.Context, kind schema.GroupKind, tracking Tracking) (cluster.Query, error) {
-	query := cluster.Query{Kind: kind, Labels: pruner.ChannelSelector(t.cache.channel), Content: t.changed != nil && needsContent(kind) || kind == manifest.Namespace}
+	query := cluster.Query{
+		Kind:    kind,
+		Labels:  pruner.ChannelSelector(t.cache.channel),
+		Content: t.changed != nil && needsContent(kind) || kind == manifest.Namespace,
+	}
 	if !query.Content {
 		query.PageSize = ownPageSize
 	}

@@ -10,25 +10,27 @@ import (
 )
 
 const (
-	// warmingUp is in the API server's 429 for a kind whose cache it is still filling.
+	// warmingUp is part of the API server's 429 message while the server is still filling its cache of a kind.
 	warmingUp = "storage is (re)initializing"
-	// warmUpRetries take under a second together. After them the server's Retry-After counts.
+	// warmUpRetries is the number of quick retries, which take under a second together. After them, client-go follows the
+	// server's Retry-After.
 	warmUpRetries = 4
 )
 
-// warmUpTransport soon repeats a read of a kind that the server is warming up, as it is
-// just after a CRD is created. That is over in a moment, but Retry-After is in whole seconds.
-// A 429 of an overloaded server is left to client-go.
+// warmUpTransport quickly repeats a read while the server is filling its cache of the kind, as happens just after a
+// CRD is created. That takes only a moment, but Retry-After counts in whole seconds. A 429 from an overloaded server
+// is left to client-go.
 type warmUpTransport struct{ next http.RoundTripper }
 
 func (t warmUpTransport) RoundTrip(request *http.Request) (*http.Response, error) {
 	for retries := 1; ; retries++ {
 		reply, err := t.next.RoundTrip(request)
-		if err != nil || reply.StatusCode != http.StatusTooManyRequests || request.Method != http.MethodGet || retries > warmUpRetries {
+		throttledRead := err == nil && reply.StatusCode == http.StatusTooManyRequests && request.Method == http.MethodGet
+		if !throttledRead || retries > warmUpRetries {
 			return reply, err
 		}
 		status, err := io.ReadAll(reply.Body)
-		_ = reply.Body.Close() // it has been read
+		_ = reply.Body.Close() // The body has been read, so this error does not matter.
 		if err != nil {
 			return nil, err
 		}

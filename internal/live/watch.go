@@ -14,9 +14,8 @@ import (
 )
 
 const (
-	// watchTerm is when the server is asked to end each watch. One that it does not
-	// end within watchSlack of that has stalled on the way. The term is shorter than
-	// the minute after which load balancers cut an idle connection.
+	// watchTerm is the time after which the server is asked to end each watch. It is shorter than the minute after which
+	// load balancers cut an idle connection. If a watch is still open watchSlack after that, its connection has stalled.
 	watchTerm  = 50 * time.Second
 	watchSlack = 10 * time.Second
 	// shortestWatch is the least time between two lists of one query.
@@ -32,7 +31,7 @@ type watcher struct {
 	resource   cluster.Resource
 }
 
-// stream is one request of a watcher.
+// stream is one watch request.
 type stream struct {
 	watch.Interface
 	began  time.Time
@@ -74,7 +73,8 @@ func (w *watcher) open(ctx context.Context) (s stream, err error) {
 	if w.query.Content {
 		s.Interface, err = clients.Objects(w.resource, w.query.Namespace).Watch(ctx, options)
 	} else {
-		s.Interface, err = clients.Metadata.Resource(w.resource.GroupVersionResource).Namespace(w.query.Namespace).Watch(ctx, options)
+		resource := clients.Metadata.Resource(w.resource.GroupVersionResource)
+		s.Interface, err = resource.Namespace(w.query.Namespace).Watch(ctx, options)
 	}
 	if err != nil {
 		s.cancel()
@@ -98,14 +98,14 @@ func (w *watcher) run(ctx context.Context, s stream) {
 	}
 }
 
-// endedOnTime reports whether a watch may be resumed. One that ended early may have
-// lost its server, and if etcd was restored meanwhile, a watch from a version that
-// is now in the future would wait in silence.
+// endedOnTime reports whether a watch may be resumed. A watch that ended early may have lost its server, and etcd may
+// have been restored since. The watch's resourceVersion would then be in the future, and a resumed watch would report
+// nothing and no error.
 func endedOnTime(lasted time.Duration) bool {
 	return lasted > watchTerm-time.Second && lasted < watchTerm+watchSlack
 }
 
-// consume reports whether the stream ended without an error.
+// consume stores the events of a stream until it ends. It reports whether the stream ended without an error.
 func (w *watcher) consume(s stream) bool {
 	defer s.cancel()
 	defer s.Stop()
@@ -120,10 +120,10 @@ func (w *watcher) consume(s stream) bool {
 		}
 		object := Summarize(w.query.Kind, whole)
 		var change Change
-		var news bool
-		w.feed.use(func(x *index) { change, news = x.observed(object, event.Type == watch.Deleted) })
-		// Of an object that is followed by name, the content matters too.
-		if news && (w.query.Fields != "" || !change.onlyStatus()) {
+		var isNew bool
+		w.feed.use(func(x *index) { change, isNew = x.observed(object, event.Type == watch.Deleted) })
+		// With a field selector, the caller also cares about content that the summary does not show.
+		if isNew && (w.query.Fields != "" || !change.onlyStatus()) {
 			change.Kind = w.query.Kind
 			w.changed(change)
 		}

@@ -18,30 +18,31 @@ const Format = 1
 const (
 	formatKey = "format"
 	stateKey  = "state"
-	// serialKey counts writes. Each tests the last, so one that was delayed, or
-	// comes from a replica that has lost the Lease, changes nothing.
+	// serialKey counts the writes. Each write tests that the serial is still what it last saw. So a delayed write, or a
+	// write from a replica that has lost the Lease, changes nothing.
 	serialKey = "serial"
 )
 
 const (
 	// maxSize leaves room under a ConfigMap's 1 MiB.
 	maxSize = 1_000_000
-	// statusPerAddon is what an addon's revision, digests and counts may add
-	// after its objects are applied, and statusReserve what problems always may.
+	// statusPerAddon is the room for an addon's revision, digests and counts, which are added after its objects are
+	// applied. statusReserve is the room that is always kept for problems.
 	statusPerAddon = 250
 	statusReserve  = 50_000
 
-	// MaxProblems is the most that the record holds.
+	// MaxProblems is the largest number of problems that the record holds.
 	MaxProblems = 1200
-	// LongReason is the most that is kept of a problem's text.
+	// LongReason is how many bytes of a problem's text the record keeps.
 	LongReason  = 1000
 	shortReason = 120
 )
 
 // ErrTooLarge refuses a channel whose record would outgrow its ConfigMap.
-var ErrTooLarge = errors.New("the record would outgrow the 1 MiB of its ConfigMap: split the channel, or use fewer prune entries")
+var ErrTooLarge = errors.New("the record would outgrow the 1 MiB of its ConfigMap: " +
+	"split the channel, or use fewer prune entries")
 
-// errDamaged marks a record that says nothing reliable, and is as good as lost.
+// errDamaged marks a record that cannot be trusted. Such a record is treated as missing.
 var errDamaged = errors.New("the record is damaged")
 
 func decode(data map[string]string) (*State, error) {
@@ -69,7 +70,7 @@ func decode(data map[string]string) (*State, error) {
 	return state, nil
 }
 
-// CheckSize returns ErrTooLarge unless the state will fit whatever a pass adds.
+// CheckSize returns ErrTooLarge unless the state will still fit into the record after a pass has added its results.
 func (s *State) CheckSize() error {
 	bare := *s
 	bare.Problems, bare.History = nil, nil
@@ -86,8 +87,8 @@ func (s *State) CheckSize() error {
 	return err
 }
 
-// Shorten cuts text to about limit bytes. It takes out the middle, since a
-// message names its subject first and the way out last.
+// Shorten cuts text to about limit bytes. It takes out the middle, because a message names its subject first and the
+// remedy last.
 func Shorten(text string, limit int) string {
 	if len(text) <= limit {
 		return text

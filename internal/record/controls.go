@@ -18,21 +18,23 @@ import (
 // Control is the key of an annotation on the record.
 type Control string
 
-// The controls. Pruning and Suspend also exist for each addon, and Retry and RollBack only so; see For.
+// The controls. Pruning and Suspend can be set for the channel or for one addon. Retry and RollBack can be set only
+// for one addon. See Control.For.
 const (
 	Pruning    Control = "channeld.io/pruning"
 	PruneKinds Control = "channeld.io/prune-kinds"
 	Approve    Control = "channeld.io/approve"
 	Suspend    Control = "channeld.io/suspend"
 	Resync     Control = "channeld.io/resync"
-	// PollRequest is how a standby passes on a webhook.
+	// PollRequest asks the leader to poll the source. A standby replica sets it when it receives a webhook.
 	PollRequest Control = "channeld.io/look"
 	Retry       Control = "channeld.io/retry"
-	// RollBack holds the Kept.Content to go to, so that no crash makes it go back twice.
+	// RollBack holds the Kept.Content to go back to. Because it names the target, a crash cannot make an addon go back
+	// twice.
 	RollBack Control = "channeld.io/rollback"
 )
 
-// Redraw begins the value of a Retry that also has a chart's values drawn anew.
+// Redraw is the prefix of a Retry value that also asks for a chart's generated values to be generated again.
 const Redraw = "redraw "
 
 // The values of Pruning.
@@ -51,7 +53,7 @@ func (c Control) For(addon string) Control {
 	return Control(name + "." + domain + "/" + addon)
 }
 
-// Suspension is the value of Suspend: "true", or this as JSON.
+// Suspension is the value of the Suspend control. The annotation holds "true", or this struct as JSON.
 type Suspension struct {
 	Until  time.Time `json:"until,omitzero"`
 	Reason string    `json:"reason,omitempty"`
@@ -80,13 +82,18 @@ type Controls struct {
 	Kinds    []schema.GroupKind
 	Approved string
 	Resync   string
-	// Invalid describes the controls that make no sense. Any pauses pruning.
+	// Invalid describes the controls that cannot be understood. Pruning is paused while there is any such control.
 	Invalid []string
 }
 
 // ParseControls reads the annotations of a record.
 func ParseControls(annotations map[string]string) Controls {
-	c := Controls{PruningDisabled: map[string]bool{}, Suspensions: map[string]Suspension{}, Retries: map[string]string{}, Rollbacks: map[string]string{}}
+	c := Controls{
+		PruningDisabled: map[string]bool{},
+		Suspensions:     map[string]Suspension{},
+		Retries:         map[string]string{},
+		Rollbacks:       map[string]string{},
+	}
 	for _, key := range slices.Sorted(maps.Keys(annotations)) {
 		control, addon := Control(key), ""
 		if name, label, scoped := strings.Cut(key, ".channeld.io/"); scoped {
@@ -95,7 +102,8 @@ func ParseControls(annotations map[string]string) Controls {
 			continue
 		}
 		if err := c.set(control, addon, annotations[key]); err != nil {
-			c.Invalid = append(c.Invalid, fmt.Sprintf("annotation %s=%q on the record: %v", key, Shorten(annotations[key], shortReason), err))
+			value := Shorten(annotations[key], shortReason)
+			c.Invalid = append(c.Invalid, fmt.Sprintf("annotation %s=%q on the record: %v", key, value, err))
 		}
 	}
 	return c
@@ -136,7 +144,7 @@ func (c *Controls) set(control Control, addon, value string) error {
 		c.Approved = value
 	case control == Resync:
 		c.Resync = Shorten(value, shortReason)
-	case control == PollRequest: // only a change of it matters
+	case control == PollRequest: // Any value is valid. Only a change of the value matters.
 	default:
 		return errors.New("there is no such control")
 	}
@@ -157,7 +165,7 @@ func (c *Controls) suspend(addon, value string) error {
 	return nil
 }
 
-// Suspended returns the suspension that is in force for an addon, if one is.
+// Suspended returns the suspension that is in force for an addon, and false if the addon is not suspended.
 func (c Controls) Suspended(addon string, now time.Time) (Suspension, bool) {
 	for _, key := range []string{"", addon} {
 		if suspension, set := c.Suspensions[key]; set && suspension.inForce(now) {
@@ -177,7 +185,7 @@ func (c Controls) NextExpiry(now time.Time) (next time.Time) {
 	return next
 }
 
-// Describe returns a line for each control that is in force or makes no sense.
+// Describe returns a line for each control that is in force or is invalid.
 func (c Controls) Describe(state *State, now time.Time) []string {
 	subject := func(label string) string {
 		if label == "" {

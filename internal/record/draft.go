@@ -18,7 +18,7 @@ var ErrReplaced = errors.New("somebody else has replaced it, so it is read again
 // writes what the brakes remember. The channel writes the rest.
 type Draft struct {
 	store *Store
-	// generation is the store's, as of the load that the draft began with.
+	// generation is the store's generation at the time when the draft was opened.
 	generation int64
 
 	editing sync.Mutex
@@ -41,7 +41,7 @@ func (s *Store) Open(ctx context.Context) (draft *Draft, found bool, err error) 
 func (d *Draft) State() *State { return d.state.Load() }
 
 // Edit calls change with a shallow copy of the state, which then becomes the draft. States share their maps and
-// entries, so change must replace those instead of writing to them, as the setters of State do.
+// entries, so change must replace a map or an entry and never write to it. The setters of State do so.
 func (d *Draft) Edit(change func(*State)) {
 	d.editing.Lock()
 	defer d.editing.Unlock()
@@ -54,8 +54,8 @@ func (d *Draft) Edit(change func(*State)) {
 // be saved.
 func (d *Draft) Replaced() bool { return d.generation != d.store.generation.Load() }
 
-// Save writes the draft, unless it equals the stored record. If suffices is not nil and is true of the stored
-// state, which may be nil, nothing is written either. Callers that arrive during a write share the next write.
+// Save writes the draft, unless it equals the stored record. suffices is optional: if it returns true for the stored
+// state, which may be nil, Save writes nothing. Callers that arrive during a write share the next write.
 //
 // Save touches only the ConfigMap's data, so it never races with a control.
 func (d *Draft) Save(ctx context.Context, suffices func(stored *State) bool) error {
@@ -76,7 +76,7 @@ func (d *Draft) Save(ctx context.Context, suffices func(stored *State) bool) err
 }
 
 func (d *Draft) write(ctx context.Context) error {
-	// A write that has failed may have arrived all the same, or may have met somebody else's record.
+	// A write that has failed may still have reached the server, or may have conflicted with another writer.
 	if d.store.data.unanswered != nil {
 		if err := d.store.fetch(ctx); err != nil {
 			return err

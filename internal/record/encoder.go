@@ -28,13 +28,12 @@ type shortProblem struct {
 	length int
 }
 
-// escaper is enough for JSON, which has no other character that a string cannot hold.
+// escaper escapes JSON text for use inside a JSON string. JSON text has no other character that needs escaping.
 var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 
 func fragmentOf(text string) fragment { return fragment{escaper.Replace(text), len(text)} }
 
-// marshal is for the record's own types, which always encode but for a time
-// outside the years 0 to 9999.
+// marshal encodes the record's own types. It fails only for a time outside the years 0 to 9999.
 func marshal[T any](value T) (string, error) {
 	var text bytes.Buffer
 	writer := json.NewEncoder(&text)
@@ -43,8 +42,8 @@ func marshal[T any](value T) (string, error) {
 	return strings.TrimSuffix(text.String(), "\n"), err
 }
 
-// appendState appends what goes between the quotes. To fit the record it shortens
-// the problems, and then leaves out the last of them.
+// appendState appends the state as the content of a JSON string, without the quotes. If the record would be too large,
+// appendState first shortens the problems, then leaves out the last problems, and then the oldest history.
 func (e *encoder) appendState(buffer []byte, state State) ([]byte, error) {
 	if e.addons == nil || len(e.addons) > 2*len(state.Addons) {
 		e.addons = map[*Addon]fragment{}
@@ -112,7 +111,7 @@ func (e *encoder) writeProblems(w *fragmentWriter, problems []Problem, length, o
 		encoded, known := e.problems[key]
 		if !known {
 			problem.Reason = Shorten(problem.Reason, length)
-			text, _ := marshal(problem) // it is all strings
+			text, _ := marshal(problem) // A struct of strings always encodes.
 			encoded = fragmentOf(text)
 			e.problems[key] = encoded
 		}

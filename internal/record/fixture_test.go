@@ -29,7 +29,8 @@ func TestARecordOfFormat1LosesNothingByBeingRead(t *testing.T) {
 	if written, _ := encodeToFit(*state); written != record.Data[stateKey] {
 		t.Error(cmp.Diff(record.Data[stateKey], written))
 	}
-	if controls := ParseControls(record.Metadata.Annotations); len(controls.Describe(state, time.Time{})) != 2 || controls.Invalid != nil {
+	controls := ParseControls(record.Metadata.Annotations)
+	if len(controls.Describe(state, time.Time{})) != 2 || controls.Invalid != nil {
 		t.Errorf("the controls are %+v", controls)
 	}
 }

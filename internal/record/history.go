@@ -11,9 +11,10 @@ import (
 // BrakeHistory is what the brakes must remember, since the evidence is gone once
 // a revision has been applied. Objects are named by their ShortUID.
 type BrakeHistory struct {
-	// Disjoint holds, for each time that a source declared none of the live objects, those objects.
+	// Disjoint has a group for each time that a source declared none of the live objects. The group holds the objects
+	// that were live at that time.
 	Disjoint [][]string `json:"disjoint,omitempty"`
-	// Unrecorded are those found with the channel's marks where the record knew of none.
+	// Unrecorded are the objects that were found with the channel's marks, in a place that the record did not know.
 	Unrecorded []string `json:"unrecorded,omitempty"`
 	// Unswept are the kinds that could not be listed when the record was rebuilt.
 	Unswept []string `json:"unswept,omitempty"`
@@ -21,7 +22,7 @@ type BrakeHistory struct {
 	Baseline int `json:"baseline,omitempty"`
 	// Peaks are the sizes from which the channel has shrunk in the last hour, the largest first.
 	Peaks []Peak `json:"peaks,omitempty"`
-	// Replacements holds, for a workload that has left, those that arrived in its place.
+	// Replacements holds, for each workload that has left the source, the workloads that arrived in its place.
 	Replacements map[string][]manifest.ID `json:"replacements,omitempty"`
 	// EmptyFiles are digests of the names of the files that are known to yield no object.
 	EmptyFiles []string `json:"emptyFiles,omitempty"`
@@ -31,13 +32,14 @@ type BrakeHistory struct {
 type Peak struct {
 	Size  int       `json:"size"`
 	Until time.Time `json:"until"`
-	// Holding keeps it from expiring while it holds deletes.
+	// Holding is set while the peak holds deletes. Such a peak does not expire.
 	Holding bool `json:"holding,omitempty"`
 }
 
 // IsZero reports whether there is nothing to remember.
 func (h BrakeHistory) IsZero() bool {
-	return len(h.Disjoint)+len(h.Unrecorded)+len(h.Unswept)+h.Baseline+len(h.Peaks)+len(h.Replacements)+len(h.EmptyFiles) == 0
+	lists := len(h.Disjoint) + len(h.Unrecorded) + len(h.Unswept) + len(h.Peaks) + len(h.EmptyFiles)
+	return lists+len(h.Replacements)+h.Baseline == 0
 }
 
 // ShortUID is how the record names an object. A collision only makes channeld

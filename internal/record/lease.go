@@ -27,11 +27,11 @@ const (
 	releaseLimit  = 3 * time.Second
 )
 
-// Role is what holds a Lease.
+// Role is the kind of process that holds a Lease.
 type Role string
 
-// The roles. A Daemon waits for the Lease for ever; a Command waits for another
-// command or for a holder that died, and gives way to a live daemon.
+// The roles. A Daemon waits for the Lease without a limit. A Command waits for another command or for a holder that
+// has died, but gives up if a live daemon holds the Lease.
 const (
 	Daemon  Role = "daemon"
 	Command Role = "command"
@@ -50,7 +50,7 @@ func isDaemon(holder string) bool { return strings.HasPrefix(holder, string(Daem
 // Hold runs work while it holds the channel's Lease, and releases the Lease
 // afterwards. work's context ends when the Lease is lost.
 func (s *Store) Hold(ctx context.Context, role Role, work func(context.Context) error) error {
-	host, _ := os.Hostname() // only for people to read
+	host, _ := os.Hostname() // The name is only for people to read, so it may be empty.
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
 	l := &lock{role: role, abort: abort, log: klog.FromContext(ctx), LeaseLock: resourcelock.LeaseLock{
@@ -109,7 +109,8 @@ func (s *Store) DeleteLease(ctx context.Context) error {
 		if holder := resourcelock.LeaseSpecToLeaderElectionRecord(&lease.Spec).HolderIdentity; holder != "" {
 			return &BusyError{holder}
 		}
-		err = leases.Delete(ctx, lease.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion}})
+		unchanged := &metav1.Preconditions{ResourceVersion: &lease.ResourceVersion}
+		err = leases.Delete(ctx, lease.Name, metav1.DeleteOptions{Preconditions: unchanged})
 	}
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("deleting the Lease: %w", err)

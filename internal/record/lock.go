@@ -13,11 +13,11 @@ import (
 	"channeld.io/channeld/internal/live"
 )
 
-// commandAttempts is how many failed requests for the Lease a Command puts up with.
+// commandAttempts is the number of failed requests for the Lease after which a Command gives up.
 const commandAttempts = 3
 
-// lock is the Lease as the elector sees it. It watches the elector's requests for
-// what the elector does not report: who holds the Lease, and why it cannot be had.
+// lock is the Lease as the leader elector sees it. The lock observes the elector's requests to learn two things that
+// the elector does not report: who holds the Lease, and why the Lease cannot be acquired.
 type lock struct {
 	resourcelock.LeaseLock
 	role  Role
@@ -26,10 +26,11 @@ type lock struct {
 
 	other    *resourcelock.LeaderElectionRecord
 	failures int
-	// attempted is set once a write of ours may have reached the server.
+	// attempted is set once a write from this process may have reached the server.
 	attempted bool
 	renewed   time.Time
-	// expiry also fires at once in a process that was paused past its Lease.
+	// expiry stops the work if the Lease is not renewed in time. If the process was paused for longer than that, the
+	// timer fires as soon as the process runs again.
 	expiry *time.Timer
 }
 
@@ -57,12 +58,16 @@ func (l *lock) Create(ctx context.Context, held resourcelock.LeaderElectionRecor
 
 func (l *lock) Update(ctx context.Context, held resourcelock.LeaderElectionRecord) error {
 	if time.Since(l.renewed) < retryPeriod/2 {
-		return nil // the elector renews straight after it acquires
+		return nil // The elector renews straight after it acquires the Lease, which is a needless write.
 	}
 	return l.write(ctx, held, l.LeaseLock.Update)
 }
 
-func (l *lock) write(ctx context.Context, held resourcelock.LeaderElectionRecord, send func(context.Context, resourcelock.LeaderElectionRecord) error) error {
+func (l *lock) write(
+	ctx context.Context,
+	held resourcelock.LeaderElectionRecord,
+	send func(context.Context, resourcelock.LeaderElectionRecord) error,
+) error {
 	began := time.Now()
 	l.attempted = true
 	if err := send(ctx, held); err != nil {
@@ -84,14 +89,15 @@ func (l *lock) fail(ctx context.Context, err error) {
 		return
 	}
 	l.failures++
-	if l.role == Command && l.expiry == nil && (l.failures >= commandAttempts || !live.Transient(err) || apierrors.IsNotFound(err)) {
+	hopeless := l.failures >= commandAttempts || !live.Transient(err) || apierrors.IsNotFound(err)
+	if l.role == Command && l.expiry == nil && hopeless {
 		l.abort(fmt.Errorf("taking the Lease %s: %w", l.Describe(), err))
 	} else if l.failures == 1 {
 		l.log.Error(err, "Cannot read or write the Lease; nothing is applied without it", "lease", l.Describe())
 	}
 }
 
-// release gives the Lease up if it is ours. Should that fail, it expires.
+// release gives the Lease up if this process holds it. If that fails, the Lease expires by itself.
 func (l *lock) release(ctx context.Context) {
 	if l.expiry != nil {
 		l.expiry.Stop()
@@ -99,13 +105,16 @@ func (l *lock) release(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), releaseLimit)
 	defer cancel()
 	free := resourcelock.LeaderElectionRecord{LeaseDurationSeconds: 1, RenewTime: metav1.Now(), AcquireTime: metav1.Now()}
-	// Within the deadline nobody else can have it, and the copy at hand will do.
+	// Just after a renewal nobody else can hold the Lease, so there is no need to read it first.
 	if !l.attempted || l.failures == 0 && time.Since(l.renewed) < retryPeriod && l.LeaseLock.Update(ctx, free) == nil {
 		return
 	}
 	for range commandAttempts {
 		held, _, err := l.LeaseLock.Get(ctx)
-		if apierrors.IsNotFound(err) || err == nil && (held.HolderIdentity != l.Identity() || l.LeaseLock.Update(ctx, free) == nil) {
+		if apierrors.IsNotFound(err) {
+			return
+		}
+		if err == nil && (held.HolderIdentity != l.Identity() || l.LeaseLock.Update(ctx, free) == nil) {
 			return
 		}
 	}

@@ -24,7 +24,7 @@ func ValidName(name string) bool {
 
 var unfitForName = regexp.MustCompile(`[^a-z0-9]+`)
 
-// NameFor returns text, if it is a valid name, or else one made from it.
+// NameFor returns text if it is a valid channel name. Otherwise it derives a valid name from text.
 func NameFor(text string) string {
 	if ValidName(text) {
 		return text
@@ -37,23 +37,25 @@ func NameFor(text string) string {
 }
 
 // Channels returns the state of each channel that has a record in a namespace.
-// That of a record which cannot be read is empty.
+// The state is empty if the record cannot be read.
 func Channels(ctx context.Context, connection *live.Connection, namespace string) (map[string]*State, error) {
-	return find(ctx, connection, namespace, manifest.RecordLabel, func(stored *corev1.ConfigMap) string { return stored.Labels[manifest.RecordLabel] })
+	channelOf := func(stored *corev1.ConfigMap) string { return stored.Labels[manifest.RecordLabel] }
+	return find(ctx, connection, namespace, manifest.RecordLabel, channelOf)
 }
 
-// Namesakes returns, by the namespace of their record, the states of the other
-// channels that have this one's name.
+// Namesakes returns the states of the other channels with the same name, by the namespace of their record.
 func (s *Store) Namesakes(ctx context.Context) (map[string]*State, error) {
 	states, err := find(ctx, s.Connection, "", manifest.RecordLabel+"="+s.Channel, (*corev1.ConfigMap).GetNamespace)
 	if apierrors.IsForbidden(err) {
-		return map[string]*State{}, nil // an account that is confined to namespaces cannot know
+		return map[string]*State{}, nil // An account that is confined to some namespaces cannot find them.
 	}
 	delete(states, s.Namespace)
 	return states, err
 }
 
-func find(ctx context.Context, connection *live.Connection, namespace, selector string, key func(*corev1.ConfigMap) string) (map[string]*State, error) {
+func find(
+	ctx context.Context, connection *live.Connection, namespace, selector string, key func(*corev1.ConfigMap) string,
+) (map[string]*State, error) {
 	records, err := connection.Core.ConfigMaps(namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if err != nil {
 		return nil, fmt.Errorf("looking for channels: %w", err)

@@ -72,8 +72,8 @@ func (c Conditions) Phase() Phase {
 	return Applied
 }
 
-// CurrentPhase returns the addon's phase for a reader of the record. A suspension takes effect, and ends, before any
-// pass has recorded that.
+// CurrentPhase returns the addon's phase for a reader of the record. The recorded phase may be out of date, because a
+// suspension begins and ends before any pass has recorded it.
 func (a *Addon) CurrentPhase(suspended bool) Phase {
 	if suspended || a.Phase == Suspended || a.Phase == "" {
 		return Conditions{Suspended: suspended, Waiting: true}.Phase()

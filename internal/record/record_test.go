@@ -31,7 +31,12 @@ func TestAThousandAddonsWithLongErrorsFit(t *testing.T) {
 		t.Fatal(err)
 	}
 	for name := range state.Addons {
-		state.Problems = append(state.Problems, Problem{Addon: name, Type: "failed", Object: manifest.ID{Kind: "Pod", Name: name}, Reason: strings.Repeat("é\x01", 5000)})
+		state.Problems = append(state.Problems, Problem{
+			Addon:  name,
+			Type:   "failed",
+			Object: manifest.ID{Kind: "Pod", Name: name},
+			Reason: strings.Repeat("é\x01", 5000),
+		})
 	}
 	text, err := encodeToFit(*state)
 	if err != nil || len(text) > maxSize {
@@ -50,7 +55,8 @@ func TestAStateThatCannotFitIsRefused(t *testing.T) {
 }
 
 func FuzzDecode(f *testing.F) {
-	f.Add("1", `{"addons":{"a":{"name":"a","kinds":{"Pod":["a"]},"prune":{"kinds":[{"kind":"A"}]}}},"jobs":{"a":{}},"problems":[{}]}`)
+	const addons = `{"a":{"name":"a","kinds":{"Pod":["a"]},"prune":{"kinds":[{"kind":"A"}]}}}`
+	f.Add("1", `{"addons":`+addons+`,"jobs":{"a":{}},"problems":[{}]}`)
 	f.Add("1", `{"addons":{"a":null}}`)
 	f.Add("2", "")
 	f.Fuzz(func(t *testing.T, format, text string) {
@@ -83,7 +89,8 @@ func FuzzControls(f *testing.F) {
 }
 
 func TestAnyTextGivesAValidName(t *testing.T) {
-	for _, text := range []string{"addons", "My Addons", "deploy.yaml", "日本語", "", "-", strings.Repeat("a", 100), "a..b"} {
+	texts := []string{"addons", "My Addons", "deploy.yaml", "日本語", "", "-", strings.Repeat("a", 100), "a..b"}
+	for _, text := range texts {
 		if name := NameFor(text); !ValidName(name) {
 			t.Errorf("%q gives %q", text, name)
 		}

@@ -1,32 +1,32 @@
 package record
 
-// Release is what is known of a chart's release, in whichever addon it is.
+// Release is what the record knows about a chart's release. The entry follows the release to another addon.
 type Release struct {
 	Addon string `json:"addon"`
-	// Installed is the spec.Release.Digest with which its install has finished, and
-	// Upgraded is set once it has been rendered as an upgrade.
+	// Installed is the spec.Release.Digest with which the install has finished. Upgraded is set once the release has been
+	// rendered as an upgrade.
 	Installed string `json:"installed,omitempty"`
 	Upgraded  bool   `json:"upgraded,omitempty"`
-	// Drawn is set once its random values have been saved.
+	// Drawn is set once the release's generated values have been saved.
 	Drawn bool `json:"drawn,omitempty"`
-	// Hooks counts those of its objects that need not exist.
+	// Hooks counts the release's hooks. These objects need not exist.
 	Hooks int `json:"hooks,omitempty"`
 	Run   Run `json:"run"`
 }
 
 // Run is an install or an upgrade: hooks, the other objects, and hooks again.
 type Run struct {
-	// Count tells it from earlier runs for the same Content, a digest of the release's objects.
+	// Count distinguishes this run from earlier runs for the same Content. Content is a digest of the release's objects.
 	Count   int    `json:"count"`
 	Content string `json:"content"`
 	Install bool   `json:"install,omitempty"`
 	// Resumed is set for an install whose objects an earlier run has applied.
 	Resumed bool `json:"resumed,omitempty"`
-	// Webhooks is a digest of the UIDs of the webhook configurations that it has left.
+	// Webhooks is a digest of the UIDs of the webhook configurations that existed after the run.
 	Webhooks string `json:"webhooks,omitempty"`
 
 	Stage Stage `json:"stage"`
-	// Done counts the hooks of the stage that are behind it. Failure says how the next has failed.
+	// Done counts the hooks of the stage that have finished. Failure says how the next hook has failed.
 	Done    int    `json:"done,omitempty"`
 	Failure string `json:"failure,omitempty"`
 }

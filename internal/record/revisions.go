@@ -13,7 +13,7 @@ const (
 	MaxObjectsPerAddon   = 4
 )
 
-// Revision is one that has changed or broken something.
+// Revision is an entry of the history: a revision of the source that has changed or broken something.
 type Revision struct {
 	ID     string        `json:"revision"`
 	Time   time.Time     `json:"time"`
@@ -25,19 +25,19 @@ type Revision struct {
 // AddonChange is what a revision has done to an addon.
 type AddonChange struct {
 	Name string `json:"name"`
-	// Content is the beginning of the addon's, or says that it was broken or had left.
+	// Content is the beginning of the addon's content digest, or says that the addon was broken or had left.
 	Content string `json:"content"`
 	Created int    `json:"created,omitempty"`
 	Updated int    `json:"updated,omitempty"`
 	Deleted int    `json:"deleted,omitempty"`
-	// Objects names some of those.
+	// Objects names some of the objects that were created, updated or deleted.
 	Objects []string `json:"objects,omitempty"`
-	// State is how that content has ended, or stands, and Cause why that is bad.
+	// State is the last phase that the addon had with this content. Cause explains a bad phase.
 	State Phase  `json:"state"`
 	Cause string `json:"cause,omitempty"`
 }
 
-// Summary reads "1 created, 2 updated: ConfigMap a/b, …".
+// Summary returns a text such as "1 created, 2 updated: ConfigMap a/b, …".
 func (c AddonChange) Summary() string {
 	var counts []string
 	for i, count := range []int{c.Created, c.Updated, c.Deleted} {

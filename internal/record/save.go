@@ -47,7 +47,7 @@ func (s *Store) write(ctx context.Context, state State) error {
 	}
 	s.remember(meta, err)
 	if err != nil {
-		s.patch = nil // the transport may still be reading it
+		s.patch = nil // The transport may still be reading the buffer, so it cannot be reused.
 		s.data.unanswered = &next
 		return fmt.Errorf("writing the record: %w", err)
 	}
@@ -73,16 +73,18 @@ func (s *Store) patchOpening(meta *metav1.ObjectMeta, next storedData) string {
 }
 
 func testOperation(path, value string) string {
-	text, _ := marshal(map[string]string{"op": "test", "path": path, "value": value}) // it is all strings
+	text, _ := marshal(map[string]string{"op": "test", "path": path, "value": value}) // Strings always encode.
 	return text
 }
 
 // sendPatch sends a JSON patch, and asks for metadata only in reply.
 func (s *Store) sendPatch(ctx context.Context, patch []byte) (*metav1.ObjectMeta, error) {
-	configMaps := s.Connection.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("configmaps")).Namespace(s.Namespace)
-	stored, err := configMaps.Patch(ctx, s.ID().Name, types.JSONPatchType, patch, metav1.PatchOptions{FieldManager: cluster.FieldManager})
-	if apierrors.IsInvalid(err) { // how the server reports a failed test
-		return nil, apierrors.NewConflict(corev1.Resource("configmaps"), s.ID().Name, errors.New("somebody else has written it"))
+	resource := corev1.SchemeGroupVersion.WithResource("configmaps")
+	configMaps := s.Connection.Metadata.Resource(resource).Namespace(s.Namespace)
+	options := metav1.PatchOptions{FieldManager: cluster.FieldManager}
+	stored, err := configMaps.Patch(ctx, s.ID().Name, types.JSONPatchType, patch, options)
+	if apierrors.IsInvalid(err) { // The server answers so if a test operation of the patch fails.
+		return nil, apierrors.NewConflict(resource.GroupResource(), s.ID().Name, errors.New("somebody else has written it"))
 	} else if err != nil {
 		return nil, err
 	}
@@ -98,8 +100,12 @@ func (s *Store) create(ctx context.Context, data storedData) (*metav1.ObjectMeta
 	controls := s.orphaned
 	s.mu.Unlock()
 	stored, err := s.configMaps().Create(ctx, &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Name: s.ID().Name, Labels: map[string]string{manifest.RecordLabel: s.Channel}, Annotations: controls},
-		Data:       map[string]string{formatKey: data.format, serialKey: data.serial, stateKey: state},
+		ObjectMeta: metav1.ObjectMeta{
+			Name:        s.ID().Name,
+			Labels:      map[string]string{manifest.RecordLabel: s.Channel},
+			Annotations: controls,
+		},
+		Data: map[string]string{formatKey: data.format, serialKey: data.serial, stateKey: state},
 	}, metav1.CreateOptions{FieldManager: cluster.FieldManager})
 	if err != nil {
 		return nil, err

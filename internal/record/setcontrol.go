@@ -13,7 +13,7 @@ import (
 	"channeld.io/channeld/pkg/cluster"
 )
 
-// Controls returns the controls as last read or, if that is newer, watched.
+// Controls returns the newest known controls, from the last request or from the watch.
 func (s *Store) Controls() Controls {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -42,7 +42,8 @@ func (s *Store) Set(ctx context.Context, control Control, value string) error {
 		return errors.New(invalid[0])
 	}
 	return s.changeControls(func() (*metav1.ObjectMeta, error) {
-		stored, err := s.configMaps().Patch(ctx, s.ID().Name, types.MergePatchType, patch.JSON(), metav1.PatchOptions{FieldManager: cluster.FieldManager})
+		options := metav1.PatchOptions{FieldManager: cluster.FieldManager}
+		stored, err := s.configMaps().Patch(ctx, s.ID().Name, types.MergePatchType, patch.JSON(), options)
 		if err != nil {
 			return nil, err
 		}

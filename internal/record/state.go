@@ -19,31 +19,30 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// State is what the record holds. It is stored in clusters: a change that an
-// earlier version's record would not survive needs a new Format and a migration.
+// State is what the record holds. Clusters store it, so a change that would break the records of an earlier version
+// needs a new Format and a migration.
 //
-// States share their maps and addons. To change one, change a copy.
+// States share their maps and addons. To change a map or an addon, change a copy.
 type State struct {
-	// Source is where the manifests were, and ChannelFile the name of their
-	// kind: Addons file, if they had one.
+	// Source is the location of the manifests. ChannelFile is the name of their kind: Addons file, if there was such a
+	// file.
 	Source      string `json:"source,omitempty"`
 	ChannelFile string `json:"channelFile,omitempty"`
 	// Query is a digest of the query of a source that is a URL.
 	Query string `json:"query,omitempty"`
-	// Namespace is that of objects that name none.
+	// Namespace is the default namespace, for objects that name no namespace.
 	Namespace string `json:"namespace,omitempty"`
-	// Variables names where their values came from, if they were on.
+	// Variables lists the flags that the variables came from. It is empty if substitution was off.
 	Variables []string `json:"variables,omitempty"`
 	// Form is the spec.Form in which the source was last applied.
 	Form string `json:"form,omitempty"`
-	// Revision is the last that was read.
+	// Revision is the last revision that was read.
 	Revision string `json:"revision,omitempty"`
-	// RevisionSince is when it was first read.
+	// RevisionSince is when Revision was first read.
 	RevisionSince time.Time `json:"revisionSince,omitzero"`
-	// Ancestors are the beginnings of some commits that it contains.
+	// Ancestors are the abbreviated hashes of some commits that Revision contains.
 	Ancestors []string `json:"ancestors,omitempty"`
-	// FullPass is when the last full pass began, and Resynced the value of the
-	// resync control that it answered.
+	// FullPass is when the last full pass began. Resynced is the value of the resync control that this pass answered.
 	FullPass time.Time `json:"fullPass,omitzero"`
 	Resynced string    `json:"resynced,omitempty"`
 
@@ -51,17 +50,17 @@ type State struct {
 	Addons map[string]*Addon `json:"addons"`
 	// Jobs holds, by manifest.ID.Key, the self-removing Jobs that have been started.
 	Jobs map[string]Job `json:"jobs,omitempty"`
-	// Releases holds those of charts, by NAMESPACE/NAME.
+	// Releases holds the releases of charts, by NAMESPACE/NAME.
 	Releases map[manifest.ReleaseKey]Release `json:"releases,omitempty"`
 	Brakes   BrakeHistory                    `json:"doubts,omitzero"`
 
 	// History holds the last revisions that have changed something, the latest first.
 	History []Revision `json:"history,omitempty"`
-	// Notified holds what the receiver of notifications has been told, and not been told is over.
+	// Notified holds the problems for which a notification has been sent, and no recovery has been sent yet.
 	Notified map[string]string `json:"notified,omitempty"`
-	// Hold is what `prune approve` takes to release the deletes that brakes hold.
+	// Hold is the argument for `prune approve` that releases the deletes that brakes hold.
 	Hold string `json:"hold,omitempty"`
-	// Problems is a sample; Omitted counts the rest. The encoder expects them last.
+	// Problems is a sample, and Omitted counts the other problems. The encoder needs these two fields to be last.
 	Problems []Problem `json:"problems,omitempty"`
 	Omitted  int       `json:"omitted,omitempty"`
 }
@@ -72,8 +71,8 @@ type Addon struct {
 	Phase Phase  `json:"state,omitempty"`
 	// Stale is set while Phase is not yet about the channel's revision, or about a retry that has begun.
 	Stale bool `json:"stale,omitempty"`
-	// Revision is the last at which the addon was wholly applied, Content the
-	// digest of its objects then, and Changed when that last differed.
+	// Revision is the last revision at which the addon was wholly applied. Content is the digest of the addon's objects
+	// at that revision. Changed is when Content last changed.
 	Revision string    `json:"revision,omitempty"`
 	Content  string    `json:"content,omitempty"`
 	Changed  time.Time `json:"changed,omitzero"`
@@ -88,8 +87,8 @@ type Addon struct {
 	// "Kind.group". It is widened before an apply and narrowed only after a delete.
 	Kinds map[string][]string `json:"kinds,omitempty"`
 
-	// Digest covers the addon's live objects as they were when last known to be
-	// as applied, but for those in Unverified.
+	// Digest is a digest of the addon's live objects, from when they were last known not to have drifted. It leaves out
+	// the objects in Unverified.
 	Digest     string   `json:"digest,omitempty"`
 	Unverified []string `json:"unverified,omitempty"`
 	// KOps identifies the entry for which kOps' annotation was last made current.
@@ -99,25 +98,25 @@ type Addon struct {
 	Rollback *Rollback `json:"rollback,omitempty"`
 }
 
-// Job is what a self-removing Job was last started for.
+// Job records the last start of a Job that removes itself when it has finished.
 type Job struct {
 	Addon string `json:"addon"`
 	Hash  string `json:"hash"`
-	// Content is a digest of its manifest alone, by which it is known in another addon.
+	// Content is a digest of the Job's manifest alone. It identifies the Job after a move to another addon.
 	Content string `json:"content,omitempty"`
-	// Failure says how it failed, if it did.
+	// Failure says how the Job has failed, or is empty.
 	Failure string `json:"failure,omitempty"`
 }
 
-// Problem is something that a person may want to know of. Addon and Object are
-// empty where it concerns more.
+// Problem is something that an operator may want to know about. Object is empty if the problem concerns a whole addon.
+// Addon is empty too if it concerns the channel.
 type Problem struct {
 	Addon  string      `json:"addon,omitempty"`
 	Object manifest.ID `json:"object,omitzero"`
 	Type   string      `json:"type"`
 	Reason string      `json:"reason"`
-	// Brake names the brake that holds a delete, and Cause the object for whose
-	// sake a guard does.
+	// Brake names the brake that holds a delete. If a guard holds the delete, Cause is the object that the guard
+	// protects.
 	Brake string      `json:"brake,omitempty"`
 	Cause manifest.ID `json:"cause,omitzero"`
 }
@@ -131,7 +130,7 @@ func (a *Addon) Scope() live.Scope {
 	return scope
 }
 
-// Covers reports whether the addon may have an object in that one's place.
+// Covers reports whether the addon may have objects of this kind in this namespace. a may be nil.
 func (a *Addon) Covers(id manifest.ID) bool {
 	return a != nil && slices.Contains(a.Kinds[id.GroupKind().String()], id.Namespace)
 }
@@ -145,7 +144,7 @@ func KindsOf(scope live.Scope) map[string][]string {
 	return kinds
 }
 
-// OwnRules returns the rules that cover all that the addon with a label may have.
+// OwnRules returns prune rules that match every object that the addon may have. label is the addon's label.
 func (a *Addon) OwnRules(label string) []pruner.Rule {
 	var rules []pruner.Rule
 	for _, name := range slices.Sorted(maps.Keys(a.Kinds)) {
@@ -177,8 +176,8 @@ func (s *State) Scope() live.Scope {
 	return scope
 }
 
-// ComesFrom reports whether a location, with the digest of its query, is the
-// recorded source, if there is one. A channel file and its directory are the same source.
+// ComesFrom reports whether a location is the recorded source. query is the digest of the location's query. The result
+// is true if no source is recorded. A channel file and its directory count as the same source.
 func (s *State) ComesFrom(location, query string) bool {
 	file := "/" + s.ChannelFile
 	sameQuery := s.Query == "" || s.Query == query
@@ -208,10 +207,10 @@ func ShortCommits(commits []string) (short []string) {
 	return short
 }
 
-// Contains reports whether the revision is, or has among its ancestors, one that begins so.
+// Contains reports whether the recorded revision, or one of its ancestors, matches an abbreviated revision.
 func (s *State) Contains(revision string) bool {
-	isIt := func(ancestor string) bool {
+	matches := func(ancestor string) bool {
 		return strings.HasPrefix(ancestor, revision) || strings.HasPrefix(revision, ancestor)
 	}
-	return s.Revision != "" && strings.HasPrefix(s.Revision, revision) || slices.ContainsFunc(s.Ancestors, isIt)
+	return s.Revision != "" && strings.HasPrefix(s.Revision, revision) || slices.ContainsFunc(s.Ancestors, matches)
 }

@@ -27,13 +27,13 @@ type Store struct {
 	Connection *live.Connection
 	Namespace  string
 	Channel    string
-	// Changed, if set, makes the store watch the record, and is called when
-	// somebody else changes it.
+	// Changed is optional. If it is set, the store watches the record, and calls Changed when somebody else changes the
+	// record.
 	Changed func()
-	// PollRequested is then called too, if that was a new value of PollRequest.
+	// PollRequested is optional. The store calls it before Changed if the PollRequest control has a new value.
 	PollRequested func()
 
-	// busy is held while the data is read or written, and guards what follows it.
+	// busy is held while the record is read or written. It guards the fields below it.
 	busy    sync.Mutex
 	data    storedData
 	encoder encoder
@@ -44,10 +44,10 @@ type Store struct {
 	generation atomic.Int64
 
 	mu sync.Mutex
-	// meta is as last read or written, and nil if there is no record.
+	// meta is the record's metadata as last read or written. It is nil if there is no record.
 	meta *metav1.ObjectMeta
-	// orphaned are the annotations of a record that has been deleted. Its controls stay
-	// in force, and go on the next.
+	// orphaned are the annotations of a record that has been deleted. Their controls stay in force, and are put on the
+	// next record.
 	orphaned map[string]string
 	// known is false until the record has been read, and after a request that failed.
 	known bool
@@ -63,13 +63,16 @@ type storedData struct {
 	format, serial string
 	escapedState   []byte
 	err            error
-	// unanswered is a write that may have arrived though it failed.
+	// unanswered is a write that has failed, but may still have reached the server.
 	unanswered *storedData
 	state      *State
 }
 
 func (d storedData) sameAs(other storedData) bool {
-	return d.read == other.read && d.format == other.format && d.serial == other.serial && string(d.escapedState) == string(other.escapedState)
+	return d.read == other.read &&
+		d.format == other.format &&
+		d.serial == other.serial &&
+		string(d.escapedState) == string(other.escapedState)
 }
 
 // ID names the record.
@@ -81,7 +84,7 @@ func (s *Store) configMaps() typedcorev1.ConfigMapInterface {
 	return s.Connection.Core.ConfigMaps(s.Namespace)
 }
 
-// Load returns the state, or nil if the record is missing or damaged. Treat it as read-only.
+// Load returns the state, or nil if the record is missing or damaged. The caller must not change the state.
 func (s *Store) Load(ctx context.Context) (*State, error) {
 	s.busy.Lock()
 	defer s.busy.Unlock()
@@ -162,7 +165,8 @@ func (s *Store) watch(ctx context.Context) error {
 		return nil
 	}
 	byName := fields.OneTermEqualSelector("metadata.name", s.ID().Name).String()
-	feed, err := s.Connection.Open(ctx, cluster.Query{Kind: manifest.ConfigMap, Namespace: s.Namespace, Fields: byName}, s.observed)
+	query := cluster.Query{Kind: manifest.ConfigMap, Namespace: s.Namespace, Fields: byName}
+	feed, err := s.Connection.Open(ctx, query, s.observed)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Versions cannot be compared across a restore of etcd, so the record is read again.
@@ -179,12 +183,13 @@ func (s *Store) Rewatch() {
 	}
 }
 
-// observed passes on a change unless it is our own. A pass that starts another by
-// reporting on itself would never rest.
+// observed reports a change of the record, unless this store has made the change. Otherwise each pass would start
+// another pass by saving its result.
 func (s *Store) observed(change live.Change) {
 	// A control must not wait for a write that hangs.
 	if change.Before != nil && change.After != nil && !maps.Equal(change.Before.Annotations, change.After.Annotations) {
-		if s.PollRequested != nil && change.Before.Annotations[string(PollRequest)] != change.After.Annotations[string(PollRequest)] {
+		const key = string(PollRequest)
+		if s.PollRequested != nil && change.Before.Annotations[key] != change.After.Annotations[key] {
 			s.PollRequested()
 		}
 		s.Changed()
@@ -192,7 +197,8 @@ func (s *Store) observed(change live.Change) {
 	go s.tellIfChanged()
 }
 
-// tellIfChanged waits for a write that is under way, so that its echo is known for one.
+// tellIfChanged calls Changed if somebody else has written the record. It first waits for a write that is under way,
+// so that the watch event of that write is not mistaken for somebody else's change.
 func (s *Store) tellIfChanged() {
 	s.busy.Lock()
 	changed := s.Changed != nil && !s.upToDate()
@@ -215,7 +221,7 @@ func (s *Store) upToDate() bool {
 	return !live.Newer(watched.ResourceVersion, s.meta.ResourceVersion)
 }
 
-// remember keeps a reply. After a failed request the next Reload asks again.
+// remember stores the metadata from a reply. After a failed request, the next Reload asks the server again.
 func (s *Store) remember(meta *metav1.ObjectMeta, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -249,7 +255,7 @@ func (s *Store) Saved() *State {
 	return s.saved
 }
 
-// Exists reports whether a record has been found or written, be it damaged.
+// Exists reports whether a record has been found or written, even if the record is damaged.
 func (s *Store) Exists() bool { return s.metadata() != nil }
 
 // Reference names the record as the subject of an Event.
@@ -261,7 +267,7 @@ func (s *Store) Reference() corev1.ObjectReference {
 	return reference
 }
 
-// Require is Load for a command that has nothing to work on without the record.
+// Require is like Load, but returns an error if the record is missing or damaged.
 func (s *Store) Require(ctx context.Context) (*State, error) {
 	state, err := s.Load(ctx)
 	switch {
@@ -270,5 +276,6 @@ func (s *Store) Require(ctx context.Context) (*State, error) {
 	case s.Exists():
 		return nil, fmt.Errorf("%s is damaged: the next pass rebuilds it", s.ID())
 	}
-	return nil, fmt.Errorf("channel %q has no record in namespace %s: check --channel and --state-namespace", s.Channel, s.Namespace)
+	const advice = "check --channel and --state-namespace"
+	return nil, fmt.Errorf("channel %q has no record in namespace %s: %s", s.Channel, s.Namespace, advice)
 }
