@@ -27,7 +27,7 @@ A Job that is marked to keep stays. A rollout that has failed needs a fix in the
 			}
 			request := time.Now().UTC().Format(time.RFC3339Nano)
 			if redraw {
-				request = record.Redraw + request
+				request = record.RegeneratePrefix + request
 			}
 			return a.request(ctx, store, record.Retry.For(label), request, "a retry of addon "+args[0]+" is requested")
 		}),

@@ -34,8 +34,8 @@ const (
 	RollBack Control = "channeld.io/rollback"
 )
 
-// Redraw is the prefix of a Retry value that also asks for a chart's generated values to be generated again.
-const Redraw = "redraw "
+// RegeneratePrefix is the prefix of a Retry value that also asks for a chart's generated values to be generated again.
+const RegeneratePrefix = "redraw "
 
 // The values of Pruning.
 const (

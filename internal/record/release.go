@@ -7,8 +7,8 @@ type Release struct {
 	// rendered as an upgrade.
 	Installed string `json:"installed,omitempty"`
 	Upgraded  bool   `json:"upgraded,omitempty"`
-	// Drawn is set once the release's generated values have been saved.
-	Drawn bool `json:"drawn,omitempty"`
+	// ValuesSaved is set once the release's generated values have been saved.
+	ValuesSaved bool `json:"drawn,omitempty"`
 	// Hooks counts the release's hooks. These objects need not exist.
 	Hooks int `json:"hooks,omitempty"`
 	Run   Run `json:"run"`

@@ -33,7 +33,7 @@ func (t *turn) carryOutRetry(ctx context.Context) {
 	request := controls.Retries[t.Label]
 	_, suspended := controls.Suspended(t.Label, time.Now())
 	// A frozen addon has nothing to retry, unless it is broken for lack of its generated values.
-	regenerates := strings.HasPrefix(request, record.Redraw)
+	regenerates := strings.HasPrefix(request, record.RegeneratePrefix)
 	// A rollback ends first, in the next turn.
 	isBack := t.Record.State().RollbackOf(t.Label).IsBack() && request != t.worker.retried
 	if request == "" {

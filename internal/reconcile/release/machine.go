@@ -86,7 +86,7 @@ func stateOf(release *plan.Release, steps []*plan.Step) objectsState {
 // moves a run on as far as that can go without hooks.
 func nextEntry(release *plan.Release, entry record.Release, state objectsState) record.Release {
 	entry.Upgraded = entry.Upgraded || release.IsUpgrade
-	entry.Drawn = entry.Drawn || state.valuesSaved
+	entry.ValuesSaved = entry.ValuesSaved || state.valuesSaved
 	entry.Hooks = len(release.Hooks)
 	run := currentRun(release, entry, state)
 	if run.Stage == record.PreHooks && len(phaseOf(release, run).Hooks) == 0 {

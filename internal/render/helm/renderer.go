@@ -58,7 +58,7 @@ func (r *Renderer) render(ctx context.Context, chart *render.Chart) (*render.Ren
 	if r.Cluster.Reader.Connection.WithoutSecrets {
 		return r.renderWithoutSecrets(ctx, setting, recorded)
 	}
-	setting.request.IsUpgrade, setting.needsStoredValues = recorded.Upgraded, recorded.Drawn
+	setting.request.IsUpgrade, setting.needsStoredValues = recorded.Upgraded, recorded.ValuesSaved
 	a, err := setting.settle(ctx)
 	if err == nil && a.err == nil && !recorded.Upgraded {
 		a, err = r.upgradeIfInstalled(ctx, a, recorded, isRecorded)
