@@ -10,11 +10,12 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// Approvals are the objects that a person has let go. They are remembered one by
-// one, since the hold changes as they go.
+// Approvals are the objects whose deletes a person has approved. They are remembered one by one, because the ID of the
+// hold changes with each object that is deleted.
 type Approvals struct {
-	// Brakes are released from the brakes, and Operators from waiting for a custom
-	// resource: approving a mass delete does not put an operator before its resources.
+	// Brakes are the objects that are released from the brakes. Operators are the objects that no longer wait for a
+	// terminating custom resource. The sets are separate so that the approval of a mass delete does not delete an
+	// operator before its resources.
 	Brakes, Operators sets.Set[types.UID]
 }
 
@@ -34,8 +35,8 @@ func (d Decision) Held() Approvals {
 	return held
 }
 
-// ID returns what `prune approve` takes for exactly these objects, or "" for none.
-// It is stored in records, and so must not change.
+// ID returns the argument that `prune approve` takes for exactly these objects, or "" if there are no objects. Records
+// store the result, so the algorithm must not change.
 func (a Approvals) ID() string {
 	var parts []string
 	for uid := range a.Brakes {
@@ -51,18 +52,17 @@ func (a Approvals) ID() string {
 	return manifest.Hash(parts...)[:12]
 }
 
-// With returns the approvals and more.
+// With returns the union of two sets of approvals.
 func (a Approvals) With(more Approvals) Approvals {
 	return Approvals{a.Brakes.Union(more.Brakes), a.Operators.Union(more.Operators)}
 }
 
-// Only drops the approvals of other objects than some, so that none releases an
-// object on another occasion.
+// Only keeps only the approvals of the given objects, so that an old approval cannot release a later delete.
 func (a Approvals) Only(uids sets.Set[types.UID]) Approvals {
 	return Approvals{a.Brakes.Intersection(uids), a.Operators.Intersection(uids)}
 }
 
-// Has reports whether a person has let an object go.
+// Has reports whether a person has approved the delete of an object.
 func (a Approvals) Has(uid types.UID) bool { return a.Brakes.Has(uid) || a.Operators.Has(uid) }
 
 // Empty reports whether nothing is approved.

@@ -1,6 +1,6 @@
-// Package brakes holds the deletes that the guards would let through but that the
-// situation speaks against. Its decisions are pure functions of facts and of the
-// history that the record keeps: it makes no request and reads no clock.
+// Package brakes holds deletes that the guards allow, but that look like a mistake or would be hard to undo. Its
+// decisions are pure functions of facts and of the history that the record keeps. It makes no request and reads no
+// clock.
 //
 // To add a brake, write a function like those in objects.go, give it a row in
 // table, and test it in the table of brakes_test.go.
@@ -21,30 +21,31 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// Name is how people know a brake.
+// Name is the name of a brake, as messages and the docs show it.
 type Name string
 
 // Operator is the name under which the pruner's own wait for a terminating custom
 // resource is shown and approved.
 const Operator Name = "operator"
 
-// EndsByItself reports whether the brake's holds are a usual part of a change.
+// EndsByItself reports whether the brake's holds are a normal part of a change, and usually need no approval.
 func (n Name) EndsByItself() bool { return n == Operator || n == "replacement" }
 
 // brake is a row of table.
 type brake struct {
 	name  Name
 	check func(*situation, pruner.Candidate) Hold
-	// byFlag and byAnnotation say whether --allow-mass-prune lifts it, and whether
-	// channeld.io/prune: allow does for one object. An approval lifts all.
+	// byFlag is set if --allow-mass-prune lifts the brake. byAnnotation is set if channeld.io/prune: allow lifts the
+	// brake for one object. An approval lifts every brake.
 	byFlag, byAnnotation bool
-	// deletesOnly lets a release through.
+	// deletesOnly is set if the brake does not hold an object that only loses channeld's marks.
 	deletesOnly bool
-	// doubtsSource is set if it suspects a mistake in the source, on which a rollback does not rest.
+	// doubtsSource is set if the brake suspects a mistake in the source. Such a brake does not hold the deletes of a
+	// rollback, because a rollback does not use the source.
 	doubtsSource bool
 }
 
-// table holds the brakes. The first that holds an object gives the reason.
+// table holds the brakes. The first brake that holds an object gives the reason.
 var table = []brake{
 	{name: "empty-source", check: emptySource, byFlag: true, doubtsSource: true},
 	{name: "new-source", check: newSource, byFlag: true, doubtsSource: true},
@@ -65,8 +66,8 @@ var table = []brake{
 type Hold struct {
 	Brake  Name
 	Reason string
-	// Waits is set if it ends by itself once something is healthy, and Retry if the
-	// brake could not tell, or rests on what no watch reports.
+	// Waits is set if the hold ends by itself once something is healthy. Retry is set if the brake could not decide, or
+	// if the hold depends on something that no watch reports.
 	Waits, Retry bool
 	// Passes is set if the hold lasts only for as long as some requests are under way.
 	Passes bool
@@ -85,31 +86,31 @@ type Facts struct {
 	// Limit is the percentage of the channel that may go at once.
 	Limit          int
 	AllowMassPrune bool
-	// Size is how many objects the channel has, and SizeBefore how many it had when
-	// the revision arrived, with those that it has adopted since.
+	// Size is how many objects the channel has. SizeBefore is how many objects it had when the revision arrived, plus the
+	// objects that it has adopted since.
 	Size, SizeBefore int
 
 	// Outstanding are the steps of the objects that are not as declared.
 	Outstanding []plan.Step
 	// Busy are the labels of the addons whose workers are still applying them.
 	Busy sets.Set[string]
-	// Unhealthy says, for the label of an addon with wait: true, what it waits for.
+	// Unhealthy holds what each addon with wait: true is waiting for, by the addon's label.
 	Unhealthy map[string]string
-	// Failing are the labels of the addons with an error that is no one object's.
+	// Failing are the labels of the addons with an error that does not belong to a single object.
 	Failing sets.Set[string]
 	// UnlistedResource is a custom kind that may have leftovers and cannot be listed.
 	UnlistedResource schema.GroupKind
 
-	// Details holds those of the objects that NeedsDetails, and of their replacements.
+	// Details holds the details of the candidates for which NeedsDetails is true, and of their replacements.
 	Details map[manifest.ID]Details
-	// Displaced are the Services whose address is all that keeps another from being created.
+	// Displaced are the old Services whose address is the only thing that keeps a new Service from being created.
 	Displaced sets.Set[types.UID]
-	// Namesakes are the other channels of this name, by the namespace of their record.
+	// Namesakes are the other channels with the same name, by the namespace of their record.
 	Namesakes    map[string]*record.State
 	NamesakesErr error
 }
 
-// Decision is what brakes and controls make of the guards' verdicts.
+// Decision holds the guards' verdicts after the controls and the brakes have been applied to them.
 type Decision struct {
 	Verdicts []pruner.Verdict
 	// Braked are the objects that a brake holds, and `prune approve` releases.
@@ -120,7 +121,7 @@ type Decision struct {
 	Pending sets.Set[types.UID]
 }
 
-// situation is the facts, and what follows from them for all candidates at once.
+// situation holds the facts, and the conclusions from them that are the same for all candidates.
 type situation struct {
 	*Facts
 	// due are the candidates that neither a guard nor a control holds.
@@ -128,7 +129,7 @@ type situation struct {
 	disjoint, unrecorded sets.Set[string]
 	brokenAddon          string
 	newEmptyFiles        []string
-	// criticalByAddon holds a critical workload that leaves each addon with no replacement.
+	// criticalByAddon holds, for each addon, a critical workload that leaves the addon with no replacement.
 	criticalByAddon map[string]manifest.ID
 	waitingByAddon  map[string]Hold
 	mass            string
@@ -157,9 +158,14 @@ func newSituation(f *Facts, verdicts []pruner.Verdict) *situation {
 	return s
 }
 
-// Decide puts the verdicts that are due before the controls, and then the brakes.
+// Decide checks each verdict that is due, first against the controls and then against the brakes.
 func Decide(f *Facts, judged []pruner.Verdict, approved Approvals) Decision {
-	d := Decision{Verdicts: slices.Clone(judged), Braked: map[types.UID]Hold{}, Stopped: sets.New[types.UID](), Pending: sets.New[types.UID]()}
+	d := Decision{
+		Verdicts: slices.Clone(judged),
+		Braked:   map[types.UID]Hold{},
+		Stopped:  sets.New[types.UID](),
+		Pending:  sets.New[types.UID](),
+	}
 	for i, v := range d.Verdicts {
 		if decision, reason := Control(f, v.Candidate); v.Decision.Due() && reason != "" {
 			d.Verdicts[i].Decision, d.Verdicts[i].Reason = decision, reason
@@ -206,7 +212,7 @@ func (s *situation) firstHold(v pruner.Verdict) Hold {
 	return Hold{}
 }
 
-// Has reports whether any verdict is one for which match is true.
+// Has reports whether match is true for the decision of any verdict.
 func (d Decision) Has(match func(pruner.Decision) bool) bool {
 	return slices.ContainsFunc(d.Verdicts, func(v pruner.Verdict) bool { return match(v.Decision) })
 }

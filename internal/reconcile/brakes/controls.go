@@ -13,8 +13,8 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// Control returns why an operator, or an unreadable source, forbids a delete, or
-// no reason. No approval lifts it.
+// Control returns why a control, or a source that cannot be read, forbids a delete. The reason is empty if nothing
+// forbids the delete. An approval does not change the result.
 func Control(f *Facts, c pruner.Candidate) (decision pruner.Decision, reason string) {
 	label, controls, channel := c.Addon(), f.Controls, f.Desired.Target.Channel
 	suspension, suspended := controls.Suspended(label, f.Now)
@@ -28,29 +28,31 @@ func Control(f *Facts, c pruner.Candidate) (decision pruner.Decision, reason str
 	case controls.PruningDisabled[""]:
 		return pruner.Held, "stays while pruning is disabled: run channeld prune enable --channel " + channel
 	case controls.PruningDisabled[label]:
-		return pruner.Held, "stays while pruning is disabled for its addon: run channeld prune enable " + f.State.NameOf(label) + " --channel " + channel
+		command := "channeld prune enable " + f.State.NameOf(label) + " --channel " + channel
+		return pruner.Held, "stays while pruning is disabled for its addon: run " + command
 	case len(controls.Kinds) > 0 && !slices.Contains(controls.Kinds, c.GroupKind()):
 		return pruner.Kept, "is of none of the kinds that pruning is limited to"
 	}
 	return "", ""
 }
 
-// ResolveKinds returns the controls with the kinds that pruning is limited to as the
-// cluster names them. One that it lacks makes no sense.
+// ResolveKinds returns the controls with Kinds spelled as the cluster spells them. A kind that the cluster does not
+// have makes the control invalid.
 func ResolveKinds(controls record.Controls, catalog *cluster.Catalog) record.Controls {
 	controls.Kinds = slices.Clone(controls.Kinds)
 	for i, kind := range controls.Kinds {
 		resolved, err := catalog.Resolve(kind.String())
 		if err != nil {
-			controls.Invalid = append(slices.Clip(controls.Invalid), fmt.Sprintf("annotation %s on the record: %v", record.PruneKinds, err))
+			invalid := fmt.Sprintf("annotation %s on the record: %v", record.PruneKinds, err)
+			controls.Invalid = append(slices.Clip(controls.Invalid), invalid)
 		}
 		controls.Kinds[i] = resolved
 	}
 	return controls
 }
 
-// InheritDisabled returns the labels of the addons that are about to get objects for
-// which pruning is disabled. It was disabled for the objects' sake, so it follows them.
+// InheritDisabled returns the labels of the addons that are about to receive objects from an addon whose pruning is
+// disabled. Pruning was disabled to protect these objects, so the control follows them.
 func InheritDisabled(controls record.Controls, desired *plan.Desired, own []*live.Object) []string {
 	heirs := sets.New[string]()
 	if len(controls.PruningDisabled) == 0 {
@@ -58,14 +60,16 @@ func InheritDisabled(controls record.Controls, desired *plan.Desired, own []*liv
 	}
 	for _, object := range own {
 		from, declared := object.Marks().Addon, desired.Objects[object.ID]
-		if from != "" && controls.PruningDisabled[from] && declared != nil && !controls.PruningDisabled[declared.Marks.Addon] {
+		wasProtected := from != "" && controls.PruningDisabled[from]
+		if wasProtected && declared != nil && !controls.PruningDisabled[declared.Marks.Addon] {
 			heirs.Insert(declared.Marks.Addon)
 		}
 	}
 	return sets.List(heirs)
 }
 
-// Trial says why an object stays that a rollback would need again, or returns "". No approval lifts it.
+// Trial says why an object must stay because a rollback would need it, or returns "". An approval does not change the
+// result.
 func Trial(f *Facts, c pruner.Candidate) string {
 	addon, r := f.Desired.Addons[c.Addon()], f.State.RollbackOf(c.Addon())
 	restored := f.Desired.Overrides[c.Addon()].Back != nil

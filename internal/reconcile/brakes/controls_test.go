@@ -27,14 +27,26 @@ func TestAControlOutranksApprovalsAndOverrides(t *testing.T) {
 		want   pruner.Decision
 		reason string
 	}{
-		"the channel is suspended":        {control(record.Suspend, "true"), pruner.Held, "is suspended"},
-		"its addon is suspended":          {control(record.Suspend.For("web"), "true"), pruner.Held, "is suspended"},
-		"another addon is suspended":      {control(record.Suspend.For("dns"), "true"), pruner.Deletable, ""},
-		"the suspension has just ended":   {control(record.Suspend, `{"until":"2030-01-01T12:00:00Z"}`), pruner.Deletable, ""},
-		"the source cannot be read":       {func(s *scene) { s.SourceErr = errUnreadable }, pruner.Held, "cannot be read"},
-		"a control makes no sense":        {control(record.Pruning, "off"), pruner.Held, "makes no sense"},
-		"pruning is disabled":             {control(record.Pruning, record.Disabled), pruner.Held, "prune enable --channel platform"},
-		"it is disabled for its addon":    {control(record.Pruning.For("web"), record.Disabled), pruner.Held, "prune enable web --channel platform"},
+		"the channel is suspended":   {control(record.Suspend, "true"), pruner.Held, "is suspended"},
+		"its addon is suspended":     {control(record.Suspend.For("web"), "true"), pruner.Held, "is suspended"},
+		"another addon is suspended": {control(record.Suspend.For("dns"), "true"), pruner.Deletable, ""},
+		"the suspension has just ended": {
+			given:  control(record.Suspend, `{"until":"2030-01-01T12:00:00Z"}`),
+			want:   pruner.Deletable,
+			reason: "",
+		},
+		"the source cannot be read": {func(s *scene) { s.SourceErr = errUnreadable }, pruner.Held, "cannot be read"},
+		"a control makes no sense":  {control(record.Pruning, "off"), pruner.Held, "makes no sense"},
+		"pruning is disabled": {
+			given:  control(record.Pruning, record.Disabled),
+			want:   pruner.Held,
+			reason: "prune enable --channel platform",
+		},
+		"it is disabled for its addon": {
+			given:  control(record.Pruning.For("web"), record.Disabled),
+			want:   pruner.Held,
+			reason: "prune enable web --channel platform",
+		},
 		"it is disabled for another":      {control(record.Pruning.For("dns"), record.Disabled), pruner.Deletable, ""},
 		"it is limited to its kind":       {control(record.PruneKinds, "ConfigMap"), pruner.Deletable, ""},
 		"it is limited to another kind":   {control(record.PruneKinds, "Widget.example.com"), pruner.Kept, "limited to"},
@@ -70,7 +82,8 @@ func TestDisabledPruningFollowsObjectsToTheirNewAddon(t *testing.T) {
 		"for one that stays":  {map[string]bool{"dns": true}, nil},
 		"enabled for the old": {map[string]bool{"web": false}, nil},
 	} {
-		if got := brakes.InheritDisabled(record.Controls{PruningDisabled: test.disabled}, desired, own); !slices.Equal(got, test.want) {
+		got := brakes.InheritDisabled(record.Controls{PruningDisabled: test.disabled}, desired, own)
+		if !slices.Equal(got, test.want) {
 			t.Errorf("%s: got %v, want %v", name, got, test.want)
 		}
 	}

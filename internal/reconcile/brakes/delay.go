@@ -10,7 +10,8 @@ import (
 )
 
 // Delay is the state of the prune delay, which lets a source finish changing. Each leftover has its own delay, so a
-// source that keeps changing starves none. Only a sign that the source is unfinished starts all delays again.
+// source that keeps changing cannot postpone a delete for ever. All delays start again only on a sign that the source
+// is incomplete.
 type Delay struct {
 	// Missing are the leftovers that may be deleted some day.
 	Missing map[types.UID]Absence
@@ -55,7 +56,8 @@ func (d Delay) Next(f *Facts, judged []pruner.Verdict, edited time.Time) Delay {
 func looksIncomplete(f *Facts, judged []pruner.Verdict) bool {
 	s := newSituation(f, judged)
 	for _, c := range s.due {
-		for _, check := range []func(*situation, pruner.Candidate) Hold{emptySource, newSource, emptyFile, brokenAddon, mass} {
+		checks := []func(*situation, pruner.Candidate) Hold{emptySource, newSource, emptyFile, brokenAddon, mass}
+		for _, check := range checks {
 			if check(s, c).Reason != "" {
 				return true
 			}

@@ -17,12 +17,17 @@ func TestTheDelayStartsAgainWhileTheSourceMayBeChanging(t *testing.T) {
 		first, second func(*scene)
 		edited, want  time.Time
 	}{
-		"nothing changes":                {asBefore, asBefore, time.Time{}, noon},
-		"an unrelated commit":            {asBefore, otherChange, time.Time{}, noon},
-		"an edit in place":               {asBefore, otherChange, edited, edited},
-		"an edit before the delay":       {asBefore, asBefore, noon.Add(-time.Second), noon},
-		"another object leaves":          {asBefore, leaving(2, 100), time.Time{}, noon},
-		"a kept object leaves":           {asBefore, all(leaving(2, 100), func(s *scene) { s.others[0].Decision = pruner.Kept }), time.Time{}, noon},
+		"nothing changes":          {asBefore, asBefore, time.Time{}, noon},
+		"an unrelated commit":      {asBefore, otherChange, time.Time{}, noon},
+		"an edit in place":         {asBefore, otherChange, edited, edited},
+		"an edit before the delay": {asBefore, asBefore, noon.Add(-time.Second), noon},
+		"another object leaves":    {asBefore, leaving(2, 100), time.Time{}, noon},
+		"a kept object leaves": {
+			first:  asBefore,
+			second: all(leaving(2, 100), func(s *scene) { s.others[0].Decision = pruner.Kept }),
+			edited: time.Time{},
+			want:   noon,
+		},
 		"another object is deleted":      {leaving(2, 100), asBefore, time.Time{}, noon},
 		"another object is back":         {leaving(2, 100), oneIsBack, time.Time{}, later},
 		"a guard lets go":                {func(s *scene) { s.old.Decision = pruner.Held }, asBefore, time.Time{}, noon},

@@ -14,16 +14,16 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Details are what the brakes need of an object's content.
+// Details are the parts of an object's content that the brakes need.
 type Details struct {
-	// Simulated is set for what a dry run has made, whose health nobody knows.
+	// Simulated is set for an object that only a dry run has created. Its health is unknown.
 	Simulated bool
-	// Address is that of a LoadBalancer Service.
+	// Address is the external address of a LoadBalancer Service.
 	Address string
 
 	PriorityClass string
-	// HostUses are what a workload takes of its node that no other can have at the
-	// same time, and Claims the claims that it mounts.
+	// HostUses are the resources of a node that only one workload can use at a time, such as a host port. Claims are the
+	// PersistentVolumeClaims that the workload mounts.
 	HostUses []string
 	Claims   []manifest.ID
 	// Unready says why a replacement is not healthy.
@@ -36,19 +36,23 @@ type Details struct {
 	Err error
 }
 
-// NeedsDetails reports whether the brakes look at the content of a kind's candidates.
+// NeedsDetails reports whether the brakes need the content of the candidates of a kind.
 func NeedsDetails(kind schema.GroupKind) bool {
 	return kind == manifest.Service || manifest.IsWorkload(kind)
 }
 
-// DetailsOf returns those of a Service, a workload or a claim, without its health.
+// DetailsOf returns the details of a Service, a workload or a claim. It does not set Unready.
 func DetailsOf(object *unstructured.Unstructured) Details {
 	switch object.GroupVersionKind().GroupKind() {
 	case manifest.Service:
 		return serviceDetails(object)
 	case manifest.PersistentVolumeClaim:
 		modes, _, _ := unstructured.NestedStringSlice(object.Object, "spec", "accessModes")
-		return Details{SingleNode: len(modes) == 1 && (modes[0] == string(corev1.ReadWriteOnce) || modes[0] == string(corev1.ReadWriteOncePod))}
+		if len(modes) != 1 {
+			return Details{}
+		}
+		mode := corev1.PersistentVolumeAccessMode(modes[0])
+		return Details{SingleNode: mode == corev1.ReadWriteOnce || mode == corev1.ReadWriteOncePod}
 	}
 	return workloadDetails(object)
 }
@@ -79,14 +83,15 @@ func workloadDetails(workload *unstructured.Unstructured) Details {
 		for _, port := range container.Ports {
 			// On the host's network, a container's ports are the host's.
 			if port.HostPort != 0 || pod.HostNetwork {
-				use := fmt.Sprintf("host port %d/%s", cmp.Or(port.HostPort, port.ContainerPort), cmp.Or(port.Protocol, corev1.ProtocolTCP))
-				details.HostUses = append(details.HostUses, use)
+				number, protocol := cmp.Or(port.HostPort, port.ContainerPort), cmp.Or(port.Protocol, corev1.ProtocolTCP)
+				details.HostUses = append(details.HostUses, fmt.Sprintf("host port %d/%s", number, protocol))
 			}
 		}
 	}
 	for _, volume := range pod.Volumes {
 		if claim := volume.PersistentVolumeClaim; claim != nil {
-			details.Claims = append(details.Claims, manifest.NewID(manifest.PersistentVolumeClaim, workload.GetNamespace(), claim.ClaimName))
+			id := manifest.NewID(manifest.PersistentVolumeClaim, workload.GetNamespace(), claim.ClaimName)
+			details.Claims = append(details.Claims, id)
 		}
 	}
 	return details

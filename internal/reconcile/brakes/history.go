@@ -14,15 +14,15 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// maxEmptyFiles bounds the record. Files beyond it always count as new.
+// maxEmptyFiles limits the size of the record. Any further empty files always count as new.
 const maxEmptyFiles = 1000
 
-// Arrival is the cluster as a revision finds it, before any of that is applied.
+// Arrival is the state of the cluster when a revision arrives, before anything of the revision is applied.
 type Arrival struct {
 	Desired  *plan.Desired
 	State    *record.State
 	Controls record.Controls
-	// Own are the channel's live objects, and Leftovers those that are not declared.
+	// Own are the channel's live objects. Leftovers are the live objects that are not declared.
 	Own, Leftovers []*live.Object
 	// Unseen counts the declared objects that the record knows of, and whose kinds are still being listed.
 	Unseen int
@@ -32,8 +32,8 @@ type Arrival struct {
 	Now   time.Time
 }
 
-// OnArrival returns the history with what the brakes must still know once the
-// applies have made the channel look healthy again.
+// OnArrival returns the history with the evidence that the brakes will need later. After the applies, the channel
+// looks normal again, and that evidence would be gone.
 func OnArrival(a Arrival) record.BrakeHistory {
 	h := a.State.Brakes
 	frozen := func(object *live.Object) bool { return a.Desired.Frozen(object.Marks().Addon, a.Controls, a.Now) }
@@ -58,7 +58,7 @@ func OnArrival(a Arrival) record.BrakeHistory {
 	if h.Baseline == 0 && isMass(deletes, size, a.Limit) {
 		h.Baseline = size
 	}
-	// Leftovers that waited for their delete, and objects that never came to be, were no part of the size.
+	// The size counts neither leftovers that were waiting for their delete, nor objects that were never created.
 	if peak := min(declaredBefore(a.State), size); deletes > 0 && peak > max(len(a.Desired.Objects), massFloor) {
 		h.Peaks = withPeak(h.Peaks, peak, a.Now)
 	}
@@ -73,21 +73,22 @@ func declaredBefore(state *record.State) (count int) {
 	return count
 }
 
-// withoutDeclared drops what concerns objects that are declared again.
+// withoutDeclared removes the objects that are declared again from the history.
 func withoutDeclared(h record.BrakeHistory, a Arrival) record.BrakeHistory {
 	if len(h.Disjoint)+len(h.Unrecorded) == 0 {
 		return h
 	}
 	declared := shortUIDs(a.Own).Difference(shortUIDs(a.Leftovers))
-	// A source that declares even one object of a group is the channel's own, so
-	// the rest of the group have left it in the ordinary way.
-	h.Disjoint = slices.DeleteFunc(slices.Clone(h.Disjoint), func(group []string) bool { return declared.HasAny(group...) })
+	// If the source declares even one object of a group, it is the channel's right source. The rest of the group have
+	// then left the source in the ordinary way.
+	anyDeclared := func(group []string) bool { return declared.HasAny(group...) }
+	h.Disjoint = slices.DeleteFunc(slices.Clone(h.Disjoint), anyDeclared)
 	h.Unrecorded = slices.DeleteFunc(slices.Clone(h.Unrecorded), declared.Has)
 	return h
 }
 
-// withReplacements pairs each workload that has left with those of its kind that
-// arrive in its addon, or under its name in another.
+// withReplacements pairs each workload that has left with its likely replacements. A replacement is a new workload of
+// the same kind, in the same addon or with the same name.
 func withReplacements(known map[string][]manifest.ID, a Arrival) map[string][]manifest.ID {
 	next := maps.Clone(known)
 	for _, old := range a.Leftovers {
@@ -108,8 +109,8 @@ func withReplacements(known map[string][]manifest.ID, a Arrival) map[string][]ma
 	return next
 }
 
-// WithUnrecorded adds those of an addon's leftovers that are where its record,
-// which may be nil, knows of none.
+// WithUnrecorded adds to the history each leftover that is in a place where the addon's record has no objects. addon
+// may be nil.
 func WithUnrecorded(h record.BrakeHistory, addon *record.Addon, leftovers []*live.Object) record.BrakeHistory {
 	var found []string
 	for _, object := range leftovers {
@@ -125,15 +126,15 @@ func WithUnrecorded(h record.BrakeHistory, addon *record.Addon, leftovers []*liv
 
 // Aftermath is the cluster as a prune leaves it.
 type Aftermath struct {
-	// Judged are the guards' verdicts, and Decision what has become of them.
+	// Judged are the guards' verdicts. Decision holds the same verdicts after the controls and the brakes.
 	Judged   []pruner.Verdict
 	Decision Decision
-	// Leftovers are the undeclared objects that remain, Frozen how many of them
-	// belong to frozen addons. AllListed is false if there may be more.
+	// Leftovers are the undeclared objects that remain. Frozen counts the leftovers that belong to frozen addons.
+	// AllListed is false if there may be more leftovers.
 	Leftovers []*live.Object
 	Frozen    int
 	AllListed bool
-	// Approved is set if a person has just let a held delete go.
+	// Approved is set if a person has just approved a held delete.
 	Approved bool
 }
 
@@ -177,10 +178,12 @@ func AfterPrune(f *Facts, a Aftermath) record.BrakeHistory {
 
 func mayBeRenamed(f *Facts, verdicts []pruner.Verdict) bool {
 	s := situation{Facts: f, newEmptyFiles: newEmptyFiles(f, verdicts)}
-	return slices.ContainsFunc(verdicts, func(v pruner.Verdict) bool { return v.Decision == pruner.Held && s.renamedTo(v.Candidate) != "" })
+	return slices.ContainsFunc(verdicts, func(v pruner.Verdict) bool {
+		return v.Decision == pruner.Held && s.renamedTo(v.Candidate) != ""
+	})
 }
 
-// withOnly drops what concerns other objects than some.
+// withOnly removes all objects from the history other than the given objects.
 func withOnly(h record.BrakeHistory, uids sets.Set[string]) record.BrakeHistory {
 	only := func(group []string) []string {
 		return slices.DeleteFunc(slices.Clone(group), func(uid string) bool { return !uids.Has(uid) })
@@ -197,7 +200,7 @@ func withOnly(h record.BrakeHistory, uids sets.Set[string]) record.BrakeHistory 
 	return h
 }
 
-// Survives reports whether a stored history has all that a crash must not lose of another.
+// Survives reports whether the stored history already has every part of h that a crash must not lose.
 func Survives(h, stored record.BrakeHistory) bool {
 	return slices.EqualFunc(h.Disjoint, stored.Disjoint, slices.Equal) &&
 		slices.Equal(h.Unrecorded, stored.Unrecorded) &&

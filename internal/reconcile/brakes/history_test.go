@@ -37,9 +37,18 @@ func newTimeline(t *testing.T, source files) *timeline {
 
 func (l *timeline) arrival(source files) brakes.Arrival {
 	desired := declare(l.t, source)
-	a := brakes.Arrival{Desired: desired, State: &l.state, Controls: l.controls, Own: l.own, Leftovers: desired.Leftovers(l.own), Limit: 50, Now: l.now}
+	a := brakes.Arrival{
+		Desired:   desired,
+		State:     &l.state,
+		Controls:  l.controls,
+		Own:       l.own,
+		Leftovers: desired.Leftovers(l.own),
+		Limit:     50,
+		Now:       l.now,
+	}
 	for id, object := range desired.Objects {
-		if manifest.IsWorkload(id.GroupKind()) && !slices.ContainsFunc(l.own, func(o *live.Object) bool { return o.ID == id }) {
+		exists := slices.ContainsFunc(l.own, func(o *live.Object) bool { return o.ID == id })
+		if manifest.IsWorkload(id.GroupKind()) && !exists {
 			a.Added = append(a.Added, object)
 		}
 	}
@@ -50,7 +59,14 @@ func (l *timeline) arrival(source files) brakes.Arrival {
 func (l *timeline) commit(source files, approve bool) (held brakes.Name) {
 	a := l.arrival(source)
 	l.state.Brakes = brakes.OnArrival(a)
-	f := &brakes.Facts{Desired: a.Desired, Catalog: catalog, State: &l.state, Now: l.now, Limit: 50, SizeBefore: len(l.own)}
+	f := &brakes.Facts{
+		Desired:    a.Desired,
+		Catalog:    catalog,
+		State:      &l.state,
+		Now:        l.now,
+		Limit:      50,
+		SizeBefore: len(l.own),
+	}
 	f.Size = len(a.Desired.Objects) + len(a.Leftovers)
 	after := brakes.Aftermath{AllListed: true, Approved: approve}
 	for _, object := range a.Leftovers {
@@ -95,15 +111,48 @@ func TestBrakesRememberEarlierCommits(t *testing.T) {
 	}
 	to := func(size int) files { return numbered(0, size) }
 	for name, commits := range map[string][]commit{
-		"small steps add up":                     {{source: to(45)}, {source: to(30)}, {source: to(29), want: "mass"}},
-		"steps an hour apart do not":             {{source: to(40)}, {after: time.Hour, source: to(25)}, {after: time.Hour, source: to(14)}},
-		"a later size outlasts an earlier one":   {{source: to(45)}, {after: 40 * time.Minute, source: to(30)}, {after: 40 * time.Minute, source: to(23)}, {source: to(22), want: "mass"}},
-		"a hold outlasts the hour":               {{source: to(35)}, {source: to(25), want: "mass"}, {after: 2 * time.Hour, source: to(25), want: "mass"}},
-		"a revert lets the hour end":             {{source: to(35)}, {source: to(25), want: "mass"}, {source: to(35)}, {after: time.Hour, source: to(25)}},
-		"an approval starts the hour anew":       {{source: to(35)}, {source: to(25), approve: true}, {source: to(14)}, {source: to(12), want: "mass"}},
-		"renames are no loss":                    {{source: numbered(20, 80)}, {source: numbered(40, 100)}, {source: numbered(60, 120)}},
-		"new objects do not end a hold":          {{source: numbered(40, 100), want: "mass"}, {source: numbered(40, 150), want: "mass"}},
-		"a wrong source stays held once applied": {{source: numbered(60, 70), want: "new-source"}, {source: numbered(60, 70), want: "new-source"}},
+		"small steps add up": {{source: to(45)}, {source: to(30)}, {source: to(29), want: "mass"}},
+		"steps an hour apart do not": {
+			{source: to(40)},
+			{after: time.Hour, source: to(25)},
+			{after: time.Hour, source: to(14)},
+		},
+		"a later size outlasts an earlier one": {
+			{source: to(45)},
+			{after: 40 * time.Minute, source: to(30)},
+			{after: 40 * time.Minute, source: to(23)},
+			{source: to(22), want: "mass"},
+		},
+		"a hold outlasts the hour": {
+			{source: to(35)},
+			{source: to(25), want: "mass"},
+			{after: 2 * time.Hour, source: to(25), want: "mass"},
+		},
+		"a revert lets the hour end": {
+			{source: to(35)},
+			{source: to(25), want: "mass"},
+			{source: to(35)},
+			{after: time.Hour, source: to(25)},
+		},
+		"an approval starts the hour anew": {
+			{source: to(35)},
+			{source: to(25), approve: true},
+			{source: to(14)},
+			{source: to(12), want: "mass"},
+		},
+		"renames are no loss": {
+			{source: numbered(20, 80)},
+			{source: numbered(40, 100)},
+			{source: numbered(60, 120)},
+		},
+		"new objects do not end a hold": {
+			{source: numbered(40, 100), want: "mass"},
+			{source: numbered(40, 150), want: "mass"},
+		},
+		"a wrong source stays held once applied": {
+			{source: numbered(60, 70), want: "new-source"},
+			{source: numbered(60, 70), want: "new-source"},
+		},
 		"an empty file is new until it is known": {
 			{source: files{"web/app.yaml": to(60)["web/app.yaml"], "web/b.yaml": configMap("b"), "web/empty.yaml": ""}},
 			{source: files{"web/app.yaml": to(60)["web/app.yaml"], "web/empty.yaml": ""}},
@@ -145,16 +194,34 @@ func TestAnArrivalRecordsWhatTheAppliesWouldHide(t *testing.T) {
 		source    files
 		want      history
 	}{
-		"an ordinary delete":            {source: files{"web/app.yaml": a}},
-		"nothing live is declared":      {source: files{"dns/b.yaml": configMap("b")}, want: history{Disjoint: [][]string{{"a", "old"}}}},
-		"the same again":                {known: history{Disjoint: [][]string{{"a", "old"}}}, source: files{}, want: history{Disjoint: [][]string{{"a", "old"}}}},
-		"the only addon is broken":      {source: files{"web/app.yaml": "{"}},
-		"the only addon is suspended":   {suspended: "web", source: files{}},
-		"one of a group is back":        {known: history{Disjoint: [][]string{{"a", "old"}, {"z"}}}, source: files{"web/app.yaml": a}, want: history{Disjoint: [][]string{{"z"}}}},
-		"an unrecorded one is declared": {known: history{Unrecorded: []string{"a", "old"}}, source: files{"web/app.yaml": a}, want: history{Unrecorded: []string{"old"}}},
-		"a workload is renamed":         {source: files{"web/app.yaml": a + workload("Deployment", "new")}, want: history{Replacements: replacements{"old": {id(manifest.Deployment, "new")}}}},
-		"one arrives in another addon":  {source: files{"web/app.yaml": a, "dns/app.yaml": workload("Deployment", "new")}},
-		"one of another kind arrives":   {source: files{"web/app.yaml": a + workload("DaemonSet", "new")}},
+		"an ordinary delete": {source: files{"web/app.yaml": a}},
+		"nothing live is declared": {
+			source: files{"dns/b.yaml": configMap("b")},
+			want:   history{Disjoint: [][]string{{"a", "old"}}},
+		},
+		"the same again": {
+			known:  history{Disjoint: [][]string{{"a", "old"}}},
+			source: files{},
+			want:   history{Disjoint: [][]string{{"a", "old"}}},
+		},
+		"the only addon is broken":    {source: files{"web/app.yaml": "{"}},
+		"the only addon is suspended": {suspended: "web", source: files{}},
+		"one of a group is back": {
+			known:  history{Disjoint: [][]string{{"a", "old"}, {"z"}}},
+			source: files{"web/app.yaml": a},
+			want:   history{Disjoint: [][]string{{"z"}}},
+		},
+		"an unrecorded one is declared": {
+			known:  history{Unrecorded: []string{"a", "old"}},
+			source: files{"web/app.yaml": a},
+			want:   history{Unrecorded: []string{"old"}},
+		},
+		"a workload is renamed": {
+			source: files{"web/app.yaml": a + workload("Deployment", "new")},
+			want:   history{Replacements: replacements{"old": {id(manifest.Deployment, "new")}}},
+		},
+		"one arrives in another addon": {source: files{"web/app.yaml": a, "dns/app.yaml": workload("Deployment", "new")}},
+		"one of another kind arrives":  {source: files{"web/app.yaml": a + workload("DaemonSet", "new")}},
 		"a workload changes namespace": {
 			source: files{"web/app.yaml": a, "dns/app.yaml": workload("Deployment", "old, namespace: dns")},
 			want:   history{Replacements: replacements{"old": {manifest.NewID(manifest.Deployment, "dns", "old")}}},
@@ -188,7 +255,11 @@ func TestAPruneForgetsOnlyWhatIsKnownToBeGone(t *testing.T) {
 			Replacements: replacements{"gone": {id(manifest.Deployment, "a")}, "old": {id(manifest.Deployment, "b")}},
 		}
 	}
-	rest := history{Disjoint: [][]string{{"old"}}, Unrecorded: []string{"old"}, Replacements: replacements{"old": {id(manifest.Deployment, "b")}}}
+	rest := history{
+		Disjoint:     [][]string{{"old"}},
+		Unrecorded:   []string{"old"},
+		Replacements: replacements{"old": {id(manifest.Deployment, "b")}},
+	}
 	withBaseline := rest
 	withBaseline.Baseline = 30
 	for name, test := range map[string]struct {
@@ -225,7 +296,8 @@ func TestALeftoverIsUnrecordedWhereTheRecordKnowsOfNone(t *testing.T) {
 		"its addon is not":            {nil, nil, []string{"old"}},
 		"its kind could not be swept": {in("default"), []string{"ConfigMap"}, []string{"old"}},
 	} {
-		got := brakes.WithUnrecorded(history{Unswept: test.unswept}, test.addon, []*live.Object{{Object: newScene().old.Object}})
+		leftovers := []*live.Object{{Object: newScene().old.Object}}
+		got := brakes.WithUnrecorded(history{Unswept: test.unswept}, test.addon, leftovers)
 		if !slices.Equal(got.Unrecorded, test.want) {
 			t.Errorf("%s: got %v, want %v", name, got.Unrecorded, test.want)
 		}

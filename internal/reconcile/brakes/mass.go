@@ -11,9 +11,9 @@ import (
 )
 
 const (
-	// massFloor is the number of deletes that never counts as a mass delete.
+	// massFloor is the largest number of deletes that never counts as a mass delete.
 	massFloor = 10
-	// peakLife is for how long a size that the channel has had counts.
+	// peakLife is how long an earlier size of the channel counts for the mass brake.
 	peakLife = time.Hour
 	maxPeaks = 20
 )
@@ -22,10 +22,10 @@ func mass(s *situation, _ pruner.Candidate) Hold { return Hold{Reason: s.mass} }
 
 func isMass(count, size, limit int) bool { return count > massFloor && count*100 > size*limit }
 
-// massCount is the deletes that are due, set against the channel's size.
+// massCount compares the deletes that are due with the channel's size.
 type massCount struct {
 	deletes int
-	// size is what the channel had before the change, and remaining what it would be left with.
+	// size is the number of objects before the change. remaining is the number of objects after the deletes.
 	size, remaining int
 }
 
@@ -43,7 +43,7 @@ func countDeletes(f *Facts, verdicts []pruner.Verdict) massCount {
 			c.remaining--
 		}
 	}
-	// New objects do not thin the share out once it has been found too large.
+	// Once the share of deletes has been found too large, new objects must not make the share smaller.
 	c.size = max(c.deletes, cmp.Or(f.State.Brakes.Baseline, c.size))
 	return c
 }
@@ -53,9 +53,12 @@ func massReason(f *Facts, verdicts []pruner.Verdict) string {
 	c, peak := countDeletes(f, verdicts), largestPeak(f.State.Brakes.Peaks, f.Now)
 	switch {
 	case isMass(c.deletes, c.size, f.Limit):
-		return fmt.Sprintf("is one of %d of the channel's %d objects that would go, which is more than %d%%: check the source", c.deletes, c.size, f.Limit)
+		const format = "is one of %d of the channel's %d objects that would go, which is more than %d%%: check the source"
+		return fmt.Sprintf(format, c.deletes, c.size, f.Limit)
 	case c.deletes > 0 && isMass(peak-c.remaining, peak, f.Limit):
-		return fmt.Sprintf("would leave the channel with %d of the %d objects that it had within the last hour, a loss of more than %d%%: check the source", c.remaining, peak, f.Limit)
+		const format = "would leave the channel with %d of the %d objects that it had within the last hour, " +
+			"a loss of more than %d%%: check the source"
+		return fmt.Sprintf(format, c.remaining, peak, f.Limit)
 	}
 	return ""
 }
@@ -68,16 +71,17 @@ func largestPeak(peaks []record.Peak, now time.Time) int {
 }
 
 func unexpired(peaks []record.Peak, now time.Time) []record.Peak {
-	return slices.DeleteFunc(slices.Clone(peaks), func(p record.Peak) bool { return !p.Holding && now.Sub(p.Until) >= peakLife })
+	expired := func(p record.Peak) bool { return !p.Holding && now.Sub(p.Until) >= peakLife }
+	return slices.DeleteFunc(slices.Clone(peaks), expired)
 }
 
 // withPeak adds a size that the channel has had until now.
 func withPeak(peaks []record.Peak, size int, now time.Time) []record.Peak {
-	// One that is both older and no larger will never count again.
+	// An older peak that is not larger than the new peak will never count again.
 	peaks = slices.DeleteFunc(unexpired(peaks, now), func(p record.Peak) bool { return p.Size <= size })
 	until := now.UTC().Truncate(time.Second)
 	if len(peaks) == maxPeaks {
-		peaks[len(peaks)-1].Until = until // errs towards holding
+		peaks[len(peaks)-1].Until = until // A larger peak lasts longer instead, which can only hold more deletes.
 		return peaks
 	}
 	return append(peaks, record.Peak{Size: size, Until: until})

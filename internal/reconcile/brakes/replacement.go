@@ -10,7 +10,7 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// replacement holds an object until what may take its place is there and works.
+// replacement holds an object until its possible replacement exists and is healthy.
 func replacement(s *situation, c pruner.Candidate) Hold {
 	label := c.Addon()
 	if s.Failing.Has(label) || s.Failing.Has(c.Rule.Addon) {
@@ -25,8 +25,9 @@ func replacement(s *situation, c pruner.Candidate) Hold {
 	if hold := s.unhealthyReplacement(c); hold.Reason != "" {
 		return hold
 	}
-	// The old workload is still the one that works, and needs its Service and its rights.
-	if waiting := s.waitingByAddon[label]; waiting.Reason != "" && !manifest.IsWorkload(c.GroupKind()) && !s.Displaced.Has(c.UID) {
+	// While its replacement is unhealthy, the old workload does the work, and still needs its Service and its rights.
+	waiting := s.waitingByAddon[label]
+	if waiting.Reason != "" && !manifest.IsWorkload(c.GroupKind()) && !s.Displaced.Has(c.UID) {
 		return waiting
 	}
 	if reason := s.Unhealthy[label]; reason != "" {
@@ -37,13 +38,14 @@ func replacement(s *situation, c pruner.Candidate) Hold {
 
 func (s *situation) outstandingReplacement(c pruner.Candidate) Hold {
 	for _, step := range s.Outstanding {
-		// A renamed Service cannot exist until the old one has given up its address.
+		// A renamed Service cannot be created until the old Service has given up its address.
 		if step.Failure != nil && step.Failure.AddressTaken && s.Displaced.Has(c.UID) {
 			continue
 		}
 		object := step.Object
 		if object.Marks.Addon == c.Addon() {
-			return Hold{Reason: fmt.Sprintf("stays until addon %s is wholly applied: fix %s, at %s", object.Addon.Name, object.ID, object.Position)}
+			const format = "stays until addon %s is wholly applied: fix %s, at %s"
+			return Hold{Reason: fmt.Sprintf(format, object.Addon.Name, object.ID, object.Position)}
 		}
 		// The same name under another kind may be the same object with its kind misspelt.
 		if isMissing(step) && (object.Kind == c.Kind || object.Name == c.Name) {
@@ -67,16 +69,18 @@ func (s *situation) unhealthyReplacement(c pruner.Candidate) Hold {
 			return cannotTell(details.Err)
 		case details.Unready == "" && (!details.Simulated || shared == ""):
 		case shared != "":
-			return Hold{Reason: fmt.Sprintf("shares %s with its replacement %s, which may not start until it is gone: approve its delete", shared, id), Retry: true}
+			const format = "shares %s with its replacement %s, which may not start until it is gone: approve its delete"
+			return Hold{Reason: fmt.Sprintf(format, shared, id), Retry: true}
 		default:
-			return Hold{Reason: fmt.Sprintf("stays until its replacement %s is healthy: %s", id, details.Unready), Waits: true, Retry: true}
+			reason := fmt.Sprintf("stays until its replacement %s is healthy: %s", id, details.Unready)
+			return Hold{Reason: reason, Waits: true, Retry: true}
 		}
 	}
 	return Hold{}
 }
 
-// waitingWorkloads returns, for each addon with a workload that waits for its
-// replacement, the hold of its other leftovers.
+// waitingWorkloads finds the addons in which an old workload waits for its replacement. For each such addon, it
+// returns the hold for the addon's other leftovers.
 func (s *situation) waitingWorkloads() map[string]Hold {
 	holds := map[string]Hold{}
 	for _, c := range s.due {

@@ -25,7 +25,9 @@ func emptySource(s *situation, _ pruner.Candidate) Hold {
 
 func newSource(s *situation, c pruner.Candidate) Hold {
 	if s.disjoint.Has(record.ShortUID(c.UID)) {
-		return Hold{Reason: "would go because the source declared none of the channel's live objects: check that it is the right source"}
+		const reason = "would go because the source declared none of the channel's live objects: " +
+			"check that it is the right source"
+		return Hold{Reason: reason}
 	}
 	return Hold{}
 }
@@ -35,18 +37,22 @@ func emptyFile(s *situation, c pruner.Candidate) Hold {
 	renamed := s.renamedTo(c)
 	switch {
 	case origin != "":
-		return Hold{Reason: fmt.Sprintf("came from %s, which is still there and yields nothing: restore it, or remove it", origin)}
+		const format = "came from %s, which is still there and yields nothing: restore it, or remove it"
+		return Hold{Reason: fmt.Sprintf(format, origin)}
 	case addon != nil && len(addon.Addon.Objects) == 0:
-		return Hold{Reason: fmt.Sprintf("came from addon %s, which is still there and yields nothing: restore the addon, or remove it", addon.Name)}
+		const format = "came from addon %s, which is still there and yields nothing: restore the addon, or remove it"
+		return Hold{Reason: fmt.Sprintf(format, addon.Name)}
 	case renamed != "":
-		return Hold{Reason: fmt.Sprintf("came from %s, which may have been renamed to %s, and that yields nothing: restore its content, or remove it", c.Marks().File, renamed)}
+		const format = "came from %s, which may have been renamed to %s, and that yields nothing: " +
+			"restore its content, or remove it"
+		return Hold{Reason: fmt.Sprintf(format, c.Marks().File, renamed)}
 	}
 	return Hold{}
 }
 
-// renamedTo returns a file that has just arrived, yields nothing, and may be the
-// candidate's under a new name: it is in the same addon, has the same name, or
-// belongs to an addon with no objects while the candidate's has left.
+// renamedTo returns a new, empty file that may be the candidate's file under a new name, or "". Such a file is in the
+// same addon as the old file, or has the same base name. If the candidate's addon has left, a file in any addon with
+// no objects also counts.
 func (s *situation) renamedTo(c pruner.Candidate) string {
 	marks := c.Marks()
 	// A file that does not load yields nothing either, and has a brake of its own.
@@ -68,7 +74,8 @@ func (s *situation) renamedTo(c pruner.Candidate) string {
 
 func (s *situation) stillYields(marks manifest.Marks) bool {
 	addon := s.Desired.Addons[marks.Addon]
-	return addon != nil && slices.ContainsFunc(addon.Addon.Objects, func(o *manifest.Object) bool { return o.Position.File == marks.File })
+	isFromFile := func(o *manifest.Object) bool { return o.Position.File == marks.File }
+	return addon != nil && slices.ContainsFunc(addon.Addon.Objects, isFromFile)
 }
 
 func (s *situation) yieldsUnder(dir string) bool {
@@ -80,13 +87,15 @@ func (s *situation) yieldsUnder(dir string) bool {
 	return false
 }
 
-// newEmptyFiles leaves out the files that candidates came from: those were emptied, not added.
+// newEmptyFiles returns the empty files that the record does not know. It leaves out the files that candidates came
+// from, because these files were emptied and not added.
 func newEmptyFiles(f *Facts, verdicts []pruner.Verdict) []string {
 	known, origins := sets.New(f.State.Brakes.EmptyFiles...), sets.New[string]()
 	for _, v := range verdicts {
 		origins.Insert(v.Marks().File)
 	}
-	return slices.DeleteFunc(f.Desired.Channel.EmptyFiles(), func(file string) bool { return known.Has(fileDigest(file)) || origins.Has(file) })
+	isOld := func(file string) bool { return known.Has(fileDigest(file)) || origins.Has(file) }
+	return slices.DeleteFunc(f.Desired.Channel.EmptyFiles(), isOld)
 }
 
 func fileDigest(file string) string { return manifest.Hash(file)[:8] }
@@ -100,13 +109,15 @@ func brokenAddon(s *situation, _ pruner.Candidate) Hold {
 
 func unrecorded(s *situation, c pruner.Candidate) Hold {
 	if s.unrecorded.Has(record.ShortUID(c.UID)) {
-		return Hold{Reason: "has the channel's marks, but the record does not know it and the source does not declare it: declare it again if it is needed"}
+		const reason = "has the channel's marks, but the record does not know it and the source does not declare it: " +
+			"declare it again if it is needed"
+		return Hold{Reason: reason}
 	}
 	return Hold{}
 }
 
-// MayBeNamesakes reports whether an object's marks do not tell which of two
-// channels of one name it belongs to, as those of format 1 do not.
+// MayBeNamesakes reports whether an object may belong to another channel with the same name. That is so if its marks
+// lack the state namespace, as marks of format 1 do.
 func MayBeNamesakes(c pruner.Candidate) bool {
 	return c.Marks().Channel != "" && c.Marks().StateNamespace == ""
 }
@@ -120,7 +131,9 @@ func namesake(s *situation, c pruner.Candidate) Hold {
 	}
 	for _, namespace := range slices.Sorted(maps.Keys(s.Namesakes)) {
 		if s.Namesakes[namespace].Addons[c.Addon()].Covers(c.ID) {
-			return Hold{Reason: fmt.Sprintf("may belong to the channel of the same name whose record is in namespace %s: check which of the two declared it", namespace)}
+			const format = "may belong to the channel of the same name whose record is in namespace %s: " +
+				"check which of the two declared it"
+			return Hold{Reason: fmt.Sprintf(format, namespace)}
 		}
 	}
 	return Hold{}

@@ -10,7 +10,7 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// decide returns the step for an object, as if its addon waited for no other.
+// decide returns the step for one object. It ignores the addon's dependencies, which gate handles afterwards.
 func decide(in *Input, object *Object) Step {
 	history := in.Memory[object.ID]
 	s := Step{Object: object, Live: in.Live(object.ID)}
@@ -91,7 +91,7 @@ func decidePresent(in *Input, s Step, history History) Step {
 	case current.Hash != wanted.Hash || current != wanted && history.Applied.UID != s.Live.UID:
 		return update(in, s, history)
 	case wanted.CreateOnly() || s.Object.SelfRemoving:
-		return decideUnwatched(s, current != wanted)
+		return decideMarksOnly(s, current != wanted)
 	case history.Applied != FingerprintOf(s.Live):
 		return repair(in, s, history)
 	case current != wanted:
@@ -102,9 +102,9 @@ func decidePresent(in *Input, s Step, history History) Step {
 	return s
 }
 
-// decideUnwatched is for an object whose content may drift: only its marks and
-// channeld.io/prune are kept current.
-func decideUnwatched(s Step, marksDiffer bool) Step {
+// decideMarksOnly decides on an object whose content may drift. Only the object's marks and its channeld.io/prune
+// annotation are kept current.
+func decideMarksOnly(s Step, marksDiffer bool) Step {
 	prune := s.Object.Annotations[manifest.PruneAnnotation]
 	if marksDiffer || prune != "" && prune != s.Live.Annotations[manifest.PruneAnnotation] {
 		return s.with(Update, "")
@@ -112,11 +112,14 @@ func decideUnwatched(s Step, marksDiffer bool) Step {
 	return s
 }
 
-// update puts off that of an object which its chart renders otherwise each time that it reads it.
+// update returns a step that updates the object. It delays the update if the object's chart reads the object with
+// lookup and renders a different result each time, because that would be an endless loop.
 func update(in *Input, s Step, history History) Step {
 	if history.Rewrites != nil && history.Rewrites.Next.After(in.Now) && s.Object.LookedUp() != "" {
 		s.Until = history.Rewrites.Next
-		return s.Blocked(NeedsPerson, "its chart reads it with lookup, and renders it otherwise each time: make the template settle on one result")
+		const reason = "its chart reads it with lookup, and renders it otherwise each time: " +
+			"make the template settle on one result"
+		return s.Blocked(NeedsPerson, reason)
 	}
 	if current := s.Live.Marks(); current.Hash == s.Object.Marks.Hash && current.File != s.Object.Marks.File {
 		return s.with(Update, "has moved from "+current.File)
@@ -124,16 +127,18 @@ func update(in *Input, s Step, history History) Step {
 	return s.with(Update, "")
 }
 
-// repair puts off that of an object which another writer keeps changing.
+// repair returns a step that repairs the object. It delays the repair if another writer keeps changing the object.
 func repair(in *Input, s Step, history History) Step {
-	if !in.Full && history.Repairs != nil && history.Repairs.Hash == s.Object.Marks.Hash && history.Repairs.Next.After(in.Now) {
-		s.Until = history.Repairs.Next
-		return s.Blocked(NeedsTime, fmt.Sprintf("keeps being %s, so its repair is put off: stop that, or name the field in %s", Drift(s.Live), manifest.IgnoreFieldsAnnotation))
+	repairs := history.Repairs
+	if !in.Full && repairs != nil && repairs.Hash == s.Object.Marks.Hash && repairs.Next.After(in.Now) {
+		s.Until = repairs.Next
+		const format = "keeps being %s, so its repair is put off: stop that, or name the field in %s"
+		return s.Blocked(NeedsTime, fmt.Sprintf(format, Drift(s.Live), manifest.IgnoreFieldsAnnotation))
 	}
 	return s.with(Repair, "had been "+Drift(s.Live))
 }
 
-// Drift says what has happened to an object, which is nil if it is gone.
+// Drift says who has changed or deleted an object. object is nil if it has been deleted.
 func Drift(object *live.Object) string {
 	if object == nil {
 		return "deleted by somebody"
@@ -141,14 +146,15 @@ func Drift(object *live.Object) string {
 	return "changed by " + cmp.Or(object.LastWriter, "somebody")
 }
 
-// adopt is for an object that exists without the channel's marks.
+// adopt decides on an object that exists without the channel's marks.
 func adopt(in *Input, s Step, history History) Step {
 	if objection := Objection(s.Object, s.Live, in.Adopt); objection != "" {
 		s.Contested = true
 		return s.Blocked(NeedsPerson, objection)
 	}
-	if otherOwner(s) == "" && s.Object.HasKey(s.Live.Annotations[manifest.IDAnnotation]) || history.Applied.UID == s.Live.UID {
-		return repair(in, s, history) // somebody has taken off one of our marks
+	hasOurID := otherOwner(s) == "" && s.Object.HasKey(s.Live.Annotations[manifest.IDAnnotation])
+	if hasOurID || history.Applied.UID == s.Live.UID {
+		return repair(in, s, history) // The object is the channel's, and somebody has removed one of its marks.
 	}
 	return s.with(Adopt, "")
 }
@@ -165,20 +171,22 @@ func Objection(object *Object, existing *live.Object, adopt bool) string {
 	return ""
 }
 
-// otherOwner names whoever would object to the object being taken, or returns "".
+// otherOwner names the other channel or tool that owns the live object, or returns "".
 func otherOwner(s Step) string {
 	marks := s.Live.Marks()
 	switch marks.Channel {
 	case "":
 	case s.Object.Marks.Channel:
-		return fmt.Sprintf("the channel %q whose record is in namespace %s (if this is its source, pass --state-namespace %[2]s)", marks.Channel, marks.StateNamespace)
+		const format = "the channel %q whose record is in namespace %s " +
+			"(if this is its source, pass --state-namespace %[2]s)"
+		return fmt.Sprintf(format, marks.Channel, marks.StateNamespace)
 	default:
 		return fmt.Sprintf("channel %q (if this is its source, pass --channel %[1]s)", marks.Channel)
 	}
 	if s.Object.Annotations[manifest.ApplyAnnotation] == manifest.ApplyMerge {
-		return "" // it stays theirs
+		return "" // A merge leaves the object with its owner.
 	}
-	// A claim that our own apply of the manifest has made is nobody's objection to it.
+	// An ownership label or annotation does not count if channeld itself has applied it as part of the manifest.
 	declared := func(key string) bool {
 		return s.Live.Fields != 0 && s.Object.Annotations[key]+s.Object.Labels[key] != ""
 	}
@@ -190,12 +198,12 @@ func otherOwner(s Step) string {
 	return ""
 }
 
-// decideHook never has a hook applied or repaired: it runs in its phase. One that is
-// still there only follows its release to another addon.
+// decideHook decides on a chart's hook. The plan never applies or repairs a hook, because the release runs it at the
+// right stage. A hook that still exists is only updated when its release moves to another addon.
 func decideHook(in *Input, s Step) Step {
 	if s.Live != nil {
-		marks := s.Live.Marks()
-		if marks.BelongTo(in.Desired.Target.Channel, in.Desired.Target.StateNamespace) && marks.Addon != s.Object.Marks.Addon {
+		marks, target := s.Live.Marks(), in.Desired.Target
+		if marks.BelongTo(target.Channel, target.StateNamespace) && marks.Addon != s.Object.Marks.Addon {
 			return s.with(Update, "has moved from addon "+in.State.NameOf(marks.Addon))
 		}
 	}

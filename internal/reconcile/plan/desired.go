@@ -25,12 +25,12 @@ import (
 type Desired struct {
 	Channel *channel.Channel
 	Target  Target
-	// Addons are keyed by label. One that is as in the previous Desired is the same pointer.
+	// Addons are keyed by label. An addon that has not changed since the previous Desired keeps its pointer.
 	Addons map[string]*Addon
-	// Objects holds those of all addons, and Manifests also those that are never applied.
+	// Objects holds the objects of all addons. Manifests also holds the objects that are skipped and never applied.
 	Objects   map[manifest.ID]*Object
 	Manifests map[manifest.ID]*manifest.Object
-	// Scope is where the objects are, and Versions how each kind is declared.
+	// Scope is where the objects are. Versions is the API version in which each kind is declared.
 	Scope    live.Scope
 	Versions map[schema.GroupKind]string
 
@@ -42,7 +42,7 @@ type Desired struct {
 	skipped     []*manifest.Object
 	// releases holds the label of each release's addon.
 	releases map[manifest.ReleaseKey]string
-	// declarers finds the addons that declare each object. Few plans need it, so it is worked out on first use.
+	// declarers finds the addons that declare each object. Few plans need this, so it is computed on first use.
 	declarers func() map[manifest.ID][]*Addon
 }
 
@@ -54,10 +54,10 @@ type Override struct {
 	Err error
 }
 
-// Target is what, besides the source, the objects and their marks depend on.
+// Target holds the settings, other than the source, that the objects and their marks depend on.
 type Target struct {
 	Channel, StateNamespace string
-	// Namespace is that of objects that name none.
+	// Namespace is the default namespace, for objects that name no namespace.
 	Namespace string
 }
 
@@ -66,7 +66,7 @@ type Addon struct {
 	*channel.Addon
 	Objects []*Object
 	Scope   live.Scope
-	// Releases stands in for the source's field of that name. It is empty if the addon is not usable.
+	// Releases hides the field of the same name in channel.Addon. It is empty if the addon is not usable.
 	Releases []*Release
 
 	versions    map[schema.GroupKind]string
@@ -89,9 +89,10 @@ func (o *Object) LookedUp() string {
 	return ""
 }
 
-// Declare works out the desired state. extra are the objects that channeld adds to
-// addons by itself. previous may be nil.
-func Declare(c *channel.Channel, extra []channel.Declaration, target Target, catalog *cluster.Catalog, previous *Desired) *Desired {
+// Declare computes the desired state. extra are the objects that channeld itself adds to addons. previous may be nil.
+func Declare(
+	c *channel.Channel, extra []channel.Declaration, target Target, catalog *cluster.Catalog, previous *Desired,
+) *Desired {
 	declarations := Declarations(c, target, catalog)
 	for _, added := range extra {
 		if !slices.ContainsFunc(declarations, func(d channel.Declaration) bool { return d.ID == added.ID }) {
@@ -138,11 +139,12 @@ func Declarations(c *channel.Channel, target Target, catalog *cluster.Catalog) [
 	}, target.Namespace)
 }
 
-// ErrUnread is the error of each addon of a source that has never been read. No pass says anything of such an addon.
+// ErrUnread is the error of each addon of a source that has never been read. A pass reports nothing about such an
+// addon.
 var ErrUnread = errors.New("the source has not been read")
 
-// index makes Objects and Manifests from an earlier state's. To copy a large map is
-// many times quicker than to fill it.
+// index builds Objects and Manifests from the maps of the previous state, because copying a large map is many times
+// faster than filling a new map.
 func (d *Desired) index(previous *Desired) {
 	d.Objects, d.Manifests = maps.Clone(previous.Objects), maps.Clone(previous.Manifests)
 	changed := d.ChangedSince(previous)
@@ -188,7 +190,8 @@ func (d *Desired) newAddon(source *channel.Addon, declarations []channel.Declara
 			File:           declaration.Position.File,
 			Hash:           declaration.Digest,
 		}
-		// kOps updates what addon-manager would only create, CoreDNS' configuration for one.
+		// kOps updates objects that addon-manager would only create, such as the configuration of CoreDNS. So the label has
+		// no effect in a channel file.
 		ensureExists := d.Channel.File == "" && declaration.Labels["addonmanager.kubernetes.io/mode"] == "EnsureExists"
 		if ensureExists || declaration.Bears(manifest.CreateOnlyMarkers) {
 			marks.Hash = manifest.CreateOnlyHash(declaration.Annotations)
@@ -243,15 +246,16 @@ func (d *Desired) findDeclarers() map[manifest.ID][]*Addon {
 // AddonOfRelease returns the label of the addon that has a release, or "".
 func (d *Desired) AddonOfRelease(key manifest.ReleaseKey) string { return d.releases[key] }
 
-// has reports whether d, which may be nil, has an addon just so.
+// has reports whether d has the addon with the same settings and objects. d may be nil.
 func (d *Desired) has(source *channel.Addon, declarations []channel.Declaration, target Target, form spec.Form) bool {
 	if d == nil || d.Target != target || d.Channel.Form != form || d.Addons[source.Label] == nil {
 		return false
 	}
 	known := d.Addons[source.Label]
-	return sameSettings(*known.Addon, *source) && slices.EqualFunc(known.Objects, declarations, func(a *Object, b channel.Declaration) bool {
+	sameObject := func(a *Object, b channel.Declaration) bool {
 		return a.ID == b.ID && a.Digest == b.Digest && a.Position == b.Position && sameError(a.Err, b.Err)
-	})
+	}
+	return sameSettings(*known.Addon, *source) && slices.EqualFunc(known.Objects, declarations, sameObject)
 }
 
 func sameSettings(a, b channel.Addon) bool {
@@ -263,7 +267,7 @@ func sameSettings(a, b channel.Addon) bool {
 
 func sameError(a, b error) bool { return a == nil && b == nil || fmt.Sprint(a) == fmt.Sprint(b) }
 
-// ChangedSince returns the labels of the addons that differ from an earlier state's, or have left.
+// ChangedSince returns the labels of the addons that are new, have changed or have left since an earlier state.
 func (d *Desired) ChangedSince(previous *Desired) []string {
 	var labels []string
 	for label, addon := range d.Addons {
@@ -279,8 +283,8 @@ func (d *Desired) ChangedSince(previous *Desired) []string {
 	return labels
 }
 
-// FitsScopes reports whether each kind is namespaced as it was taken to be. The
-// scope of a kind that is not served yet can only be guessed.
+// FitsScopes reports whether the catalog agrees with d about which kinds are namespaced. It may not, because the scope
+// of a kind had to be guessed if the kind was not served yet.
 func (d *Desired) FitsScopes(catalog *cluster.Catalog) bool {
 	for kind, namespaces := range d.Scope {
 		if resource, err := catalog.Find(kind, ""); err == nil && resource.Namespaced == namespaces.Has("") {
@@ -302,8 +306,8 @@ func (d *Desired) AllServed(catalog *cluster.Catalog) bool {
 	return true
 }
 
-// Frozen reports whether the live objects of the addon with a label are to be
-// left as they are, declared or not.
+// Frozen reports whether an addon's live objects must be left as they are, whether they are declared or not. That is
+// so if the addon is suspended or not usable.
 func (d *Desired) Frozen(label string, controls record.Controls, now time.Time) bool {
 	_, suspended := controls.Suspended(label, now)
 	addon := d.Addons[label]
@@ -316,7 +320,7 @@ func (a *Addon) Usable() bool { return a.Err == nil && a.Skipped == "" }
 // NotYetLoaded reports whether all that is wrong with the addon is that it takes long to load.
 func (a *Addon) NotYetLoaded() bool { return errors.Is(a.Err, spec.ErrStillLoading) }
 
-// Leftovers returns those of the channel's live objects that are not declared.
+// Leftovers returns the live objects in own that the source does not declare.
 func (d *Desired) Leftovers(own []*live.Object) []*live.Object {
 	var leftovers []*live.Object
 	for _, object := range own {
@@ -327,14 +331,14 @@ func (d *Desired) Leftovers(own []*live.Object) []*live.Object {
 	return leftovers
 }
 
-// NeedsFollowUp reports whether the addon is an entry of a channel file for which kOps' annotation and the nodes'
-// marks have yet to be made current.
+// NeedsFollowUp reports whether the addon is an entry of a channel file for which the kOps annotation and the marks on
+// the nodes still have to be updated.
 func (a *Addon) NeedsFollowUp(recorded *record.Addon) bool {
 	return a.KOps != nil && a.KOpsEntry() != recorded.KOps
 }
 
-// KOpsEntry identifies the entry for which kOps' annotation and the nodes' marks
-// have to be made current.
+// KOpsEntry returns a digest of the addon's entry in the channel file. When the digest changes, the kOps annotation
+// and the marks on the nodes have to be updated.
 func (a *Addon) KOpsEntry() string {
 	return manifest.Hash(a.Content, a.KOps.Namespace, a.KOps.ID, a.KOps.ManifestHash)[:16]
 }

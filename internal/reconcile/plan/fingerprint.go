@@ -11,26 +11,25 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// maxUnverified is how many objects an addon's digest may leave out. Beyond that
-// the addon has no digest, and is applied whole after a restart.
+// maxUnverified is how many objects an addon's digest may leave out. With more, the digest verifies no object, and the
+// whole addon is applied again after a restart.
 const maxUnverified = 16
 
-// Fingerprint is an object as the server answered an apply. While the live object
-// has the same, nobody has touched a field of ours. The record has one digest of
-// them per addon, from which a new process learns them all with no request.
+// Fingerprint identifies an object as the server returned it from an apply. While the live object has the same
+// fingerprint, nobody has changed a field that channeld owns. The record stores one digest of all fingerprints of an
+// addon, so a new process can verify them all with no extra request.
 type Fingerprint struct {
 	UID    types.UID
 	Hash   string
 	Fields uint64
 }
 
-// FingerprintOf returns that of a live object.
+// FingerprintOf returns the fingerprint of a live object.
 func FingerprintOf(object *live.Object) Fingerprint {
 	return Fingerprint{object.UID, object.Annotations[manifest.HashAnnotation], object.Fields}
 }
 
-// Undrifted returns those of an addon's live objects that its recorded digest
-// shows to be as they were applied.
+// Undrifted returns the live objects of an addon that have not drifted, as proved by the addon's recorded digest.
 func Undrifted(addon *record.Addon, own []*live.Object, jobs map[string]record.Job) []*live.Object {
 	objects := slices.DeleteFunc(watchedForDrift(own, jobs), func(object *live.Object) bool {
 		return slices.Contains(addon.Unverified, record.ShortUID(object.UID))
@@ -79,7 +78,7 @@ func watchedForDrift(objects []*live.Object, jobs map[string]record.Job) []*live
 	})
 }
 
-// digestOf is stored in records, and so must not change.
+// digestOf returns a digest of the objects' fingerprints. Records store the result, so the algorithm must not change.
 func digestOf(objects []*live.Object) string {
 	parts := make([]string, len(objects))
 	for i, object := range objects {

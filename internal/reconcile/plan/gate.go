@@ -10,8 +10,8 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// gate makes an addon's changes wait, in place, for what must come first. Repairs do not wait, because they restore
-// what has already been let through.
+// gate changes the plan in place, so that the addon's changes wait for the addons and CRDs that they depend on.
+// Repairs do not wait, because they only restore what has been applied before.
 func gate(in *Input, made Plan) {
 	// A step that has failed for lack of its kind may really be waiting for another addon's CRD.
 	mayWait := func(s Step) bool { return s.IsChange() || s.HeldBack || s.Blocker == NeedsKind && s.Failure != nil }
@@ -44,7 +44,7 @@ func (in *Input) blockerOf(addon *Addon) (waiting Step, blocked bool) {
 			"its addon is put together in another way than before, perhaps only for a moment"
 		return Step{Reason: reason, Blocker: NeedsTime, Until: in.QuietAt}, true
 	}
-	// A kept content has been let through before, so it waits for nothing.
+	// A kept content has been applied before, so it waits for no dependency.
 	if _, overridden := in.Desired.Overrides[addon.Label]; overridden {
 		return Step{}, false
 	}
@@ -62,8 +62,9 @@ func (in *Input) blockerOf(addon *Addon) (waiting Step, blocked bool) {
 	return Step{}, false
 }
 
-// isWantedByAnother reports whether another addon declares the object too, and waits for nothing. An object counts
-// as one addon's only because of that addon's name, so that addon's dependencies must not keep it from the others.
+// isWantedByAnother reports whether another addon also declares the object, and that addon is not waiting. Only the
+// addons' names decide which addon a shared object counts for. So the dependencies of that one addon must not hold the
+// object back from the other addons.
 func (in *Input) isWantedByAnother(object *Object) bool {
 	return slices.ContainsFunc(in.Desired.alsoDeclaredBy(object.ID), func(other *Addon) bool {
 		if other.Label == in.Label || in.Desired.Frozen(other.Label, in.Controls, in.Now) {
@@ -74,16 +75,16 @@ func (in *Input) isWantedByAnother(object *Object) bool {
 	})
 }
 
-// changesForm is true in the middle of a copy that has brought a base, and has not yet brought the kustomization
-// that patches the base.
+// changesForm reports whether the channel or the addon has another spec.Form than when it was last applied. That
+// happens in the middle of a copy, when a base has arrived and the kustomization that patches it has not.
 func changesForm(state *record.State, c *channel.Channel, addon *Addon) bool {
 	differs := func(recorded string, form spec.Form) bool { return recorded != "" && recorded != string(form) }
 	recorded := state.Addons[addon.Label]
 	return differs(state.Form, c.Form) || recorded != nil && differs(recorded.Form, addon.Form)
 }
 
-// waitingDefinition returns, as a step, why an object waits for its CRD. That is so if the CRD has to wait, and the
-// object's kind is not served without it. own is the object's own addon.
+// waitingDefinition returns, as a step, why an object waits for its CRD. An object waits if its CRD has to wait and
+// its kind is not served yet. own is the Peer of the object's own addon.
 func (in *Input) waitingDefinition(object *Object, own Peer) (waiting Step, waits bool) {
 	definition := in.Desired.DefinitionOf(object.GroupKind())
 	if definition == nil {

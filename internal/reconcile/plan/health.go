@@ -10,50 +10,52 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// NotEstablished is the Unready of a definition that discovery does not show yet.
-// No watch tells when it does.
+// NotEstablished is the Step.Unready of a CRD that discovery does not show yet. No watch reports when discovery starts
+// to show it.
 const NotEstablished = "is not established"
 
-// staleFailure is for how long a controller may still report the failure of an
-// object's last version, though it says that it has seen the new one.
+// staleFailure is how long a controller may still report the failure of an object's previous version, even though the
+// controller says that it has observed the new version.
 const staleFailure = 3 * time.Second
 
 // longestBetweenDiagnoses bounds the time for which a cause may be out of date.
 const longestBetweenDiagnoses = 10 * time.Minute
 
-// Diagnosis is what is known of why an object is unready. No watch tells of its
-// Pods, so they are read when it fails, and otherwise ever more rarely.
+// Diagnosis is what is known about why an object is unready. channeld does not watch Pods. It reads an object's Pods
+// when the object fails, and otherwise at growing intervals.
 type Diagnosis struct {
 	health.Finding
 	UID types.UID
-	// Failed is the object's own word when it was last diagnosed.
+	// Failed is whether the object's own status reported a failure at the last diagnosis.
 	Failed bool
-	// Since is when it was first seen to be unready, and Next when to look again.
+	// Since is when the object was first seen to be unready. Next is when to diagnose it again.
 	Since, Next time.Time
 }
 
-// NextDiagnosis returns an object's diagnosis as of now, and whether it is time to
-// look. patience is how long a rollout may take before the first look.
-func NextDiagnosis(previous *Diagnosis, object *live.Object, patience time.Duration, now time.Time) (next *Diagnosis, look bool) {
+// NextDiagnosis returns an object's diagnosis as of now, and whether it is time to diagnose the object again. timeout
+// is how long a rollout may take before its first diagnosis.
+func NextDiagnosis(
+	previous *Diagnosis, object *live.Object, timeout time.Duration, now time.Time,
+) (next *Diagnosis, due bool) {
 	if object == nil || object.Unready == "" || !health.CanDiagnose(object.GroupKind()) {
 		return nil, false
 	}
-	d := Diagnosis{UID: object.UID, Since: now, Next: now.Add(patience)}
+	d := Diagnosis{UID: object.UID, Since: now, Next: now.Add(timeout)}
 	isClaim := object.GroupKind() == manifest.PersistentVolumeClaim
-	look = isClaim
+	due = isClaim
 	if previous != nil && previous.UID == object.UID {
-		d, look = *previous, !previous.Next.After(now)
+		d, due = *previous, !previous.Next.After(now)
 	}
-	look = look || d.Failed != object.Failed
-	if look {
+	due = due || d.Failed != object.Failed
+	if due {
 		d.Failed = object.Failed
-		d.Next = now.Add(min(max(now.Sub(d.Since), patience), longestBetweenDiagnoses))
+		d.Next = now.Add(min(max(now.Sub(d.Since), timeout), longestBetweenDiagnoses))
 	}
-	// Until a controller has taken it up, a workload has no Pods to look at.
-	return &d, look && (object.Observed || isClaim)
+	// A workload has no Pods to read until a controller has observed it.
+	return &d, due && (object.Observed || isClaim)
 }
 
-// withHealth says whether the object of a step that is as declared works.
+// withHealth adds the object's health to a step whose object is as declared.
 func withHealth(in *Input, s Step, history History) Step {
 	switch {
 	case s.Ran:
@@ -72,7 +74,7 @@ func withHealth(in *Input, s Step, history History) Step {
 
 func withDiagnosis(s Step, d *Diagnosis) Step {
 	if d == nil || d.UID != s.Live.UID {
-		// A failure is reported once, so it waits for its cause.
+		// A failure is reported only once, so the report waits until a diagnosis has found the cause.
 		d = &Diagnosis{Failed: !health.CanDiagnose(s.Live.GroupKind())}
 	}
 	s.Until = d.Next

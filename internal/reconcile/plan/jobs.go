@@ -6,8 +6,9 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// JobHash is what a self-removing Job runs once for: its content, and the identity
-// of its addon's webhook configurations, into which such Jobs put a certificate.
+// JobHash returns the hash for which a self-removing Job runs once. The hash covers the Job's content and the UIDs of
+// its addon's webhook configurations. Such Jobs often put a certificate into a webhook configuration, so they must run
+// again when the configuration is recreated.
 func JobHash(in *Input, job *Object) string {
 	parts := []string{job.Digest}
 	for _, object := range job.Addon.Objects {
@@ -21,11 +22,11 @@ func JobHash(in *Input, job *Object) string {
 	return manifest.Hash(parts...)[:16]
 }
 
-// JobContent is record.Job.Content.
+// JobContent returns the value for record.Job.Content.
 func JobContent(job *Object) string { return job.Digest[:8] }
 
-// hasRun reports whether a self-removing Job has been started as it now is, or
-// has been and there is no telling whether its webhooks are new.
+// hasRun reports whether a self-removing Job has already been started with its current JobHash. If the webhook
+// configurations cannot be listed, any earlier start counts.
 func hasRun(in *Input, object *Object, history History) bool {
 	if !object.SelfRemoving {
 		return false
@@ -34,7 +35,7 @@ func hasRun(in *Input, object *Object, history History) bool {
 		return history.Applied.Hash == object.Marks.Hash
 	}
 	job := in.State.Jobs[object.Key()]
-	// Another addon has other webhooks, which are not new for that.
+	// A Job that has only moved to another addon does not run again, although that addon has other webhooks.
 	if job.Addon != object.Marks.Addon && job.Content == JobContent(object) {
 		return true
 	}

@@ -16,10 +16,11 @@ const (
 	longestRepairDelay = 5 * time.Minute
 	// Repairs count as being in a row if the object drifts again within repairWindow.
 	repairWindow = time.Minute
-	// So many repairs in a row are made at once: more for a person than for a controller.
+	// These are the numbers of repairs in a row that are made with no delay. A person gets more than a controller.
 	freeRepairs       = 5
 	freeRepairsByHand = 30
-	// A chart that feeds on its own output comes back sooner than any commit.
+	// A chart that reads its own output causes updates much faster than commits do. After freeRewrites updates, each
+	// within rewriteWindow of the last, further updates are delayed.
 	freeRewrites  = 10
 	rewriteWindow = 2 * time.Second
 )
@@ -29,9 +30,9 @@ type Memory map[manifest.ID]History
 
 // History is what is remembered of one object. It is replaced, never changed.
 type History struct {
-	// Applied is the object as the server answered our last apply.
+	// Applied is the fingerprint of the object as the server returned it from the last apply.
 	Applied Fingerprint
-	// Changed is when an apply last changed it.
+	// Changed is when an apply last changed the object.
 	Changed time.Time
 	Failure *Failure
 	Repairs *Repairs
@@ -41,26 +42,26 @@ type History struct {
 	Write *Write
 	// Unlabelled is the object, if it was last found without the channel's label.
 	Unlabelled *live.Object
-	// JobStarted is set for a self-removing Job until the record says so.
+	// JobStarted is set from the start of a self-removing Job until the record has that start.
 	JobStarted bool
-	// JobFailure is how a watch has seen such a Job fail, which may be gone a moment later.
+	// JobFailure is the failure that a watch has seen of a self-removing Job. The Job may be gone a moment later.
 	JobFailure string
 	Diagnosis  *Diagnosis
 }
 
-// Failure is an apply that has failed. It stands until it is retried, or the
-// manifest or the live object changes.
+// Failure is an apply that has failed. The failure is remembered until the apply is retried, or until the manifest or
+// the live object changes.
 type Failure struct {
 	Reason  string
 	Blocker Blocker
-	// Marks and LiveVersion are those of the manifest and of the cached object.
+	// Marks are the marks of the manifest, and LiveVersion is the resourceVersion of the cached object.
 	Marks       manifest.Marks
 	LiveVersion string
-	// AddressTaken is set for a Service whose node port or cluster IP another has.
+	// AddressTaken is set for a Service whose node port or cluster IP is in use by another Service.
 	AddressTaken bool
-	// NoNamespace is set if its Namespace is missing, which is no fault of the server's.
+	// NoNamespace is set if the object's Namespace is missing. That is not a fault of the server.
 	NoNamespace bool
-	// Harmless is set if the object is as declared all the same.
+	// Harmless is set if the object is as declared in spite of the failure.
 	Harmless bool
 }
 
@@ -87,11 +88,11 @@ type Write struct {
 // Start reports whether the apply may be sent. It may not if it has been cancelled.
 func (w *Write) Start() bool { return w.taken.CompareAndSwap(false, true) }
 
-// Cancel reports whether it has kept the apply from being sent. It has not if the apply has started.
+// Cancel keeps the apply from being sent. It returns false if the apply has already started.
 func (w *Write) Cancel() bool { return w.taken.CompareAndSwap(false, true) }
 
-// blocks reports whether no other write of the object may be planned. A write that has not started gives way to a
-// newer manifest, and a mere reapply does not keep an object from counting as applied.
+// blocks reports whether this write keeps another write of the object from being planned. A write that has not started
+// gives way to a newer manifest. A reapply does not block, so the object still counts as applied.
 func (w *Write) blocks(marks manifest.Marks) bool {
 	switch {
 	case w == nil:
@@ -102,16 +103,16 @@ func (w *Write) blocks(marks manifest.Marks) bool {
 	return !w.Reapply
 }
 
-// Repairs counts those of one manifest in a row.
+// Repairs counts how many times in a row one manifest has been repaired.
 type Repairs struct {
 	Hash  string
 	Count int
-	// Next is when the next may be made.
+	// Next is the earliest time for the next repair.
 	Next time.Time
 }
 
-// AfterApply returns the history of an object that the server has accepted.
-// drifted says whether that was a repair which changed it.
+// AfterApply returns the object's history after an apply that the server has accepted. drifted is true if the apply
+// was a repair that changed the object.
 func (h History) AfterApply(s Step, reply *live.Object, drifted bool, now time.Time) History {
 	next := History{Applied: FingerprintOf(reply), Changed: now, Repairs: h.Repairs, JobStarted: s.Object.SelfRemoving}
 	if s.Live != nil && FingerprintOf(s.Live) == next.Applied { // the apply has changed nothing
@@ -131,7 +132,8 @@ func (h History) AfterApply(s Step, reply *live.Object, drifted bool, now time.T
 	return next
 }
 
-// oneMore counts a write after r, which may be nil. So many in a row are free of any delay.
+// oneMore returns r with one more write counted. r may be nil. free is the number of writes in a row that are not
+// delayed.
 func (r *Repairs) oneMore(hash string, free int, window time.Duration, now time.Time) *Repairs {
 	next := Repairs{Hash: hash, Count: 1, Next: now}
 	if r != nil && r.Hash == hash && now.Sub(r.Next) <= window {
@@ -147,7 +149,7 @@ func (r *Repairs) oneMore(hash string, free int, window time.Duration, now time.
 // the object as the cache now has it.
 func (h History) AfterFailure(s Step, failure Failure, cached *live.Object) History {
 	failure.Marks, failure.LiveVersion = s.Object.Marks, versionOf(cached)
-	// A policy may refuse what it once let through.
+	// An admission policy may refuse a manifest that it accepted earlier. The object is still as declared.
 	if s.Intent == Reapply && failure.Blocker == NeedsPerson {
 		failure.Harmless = true
 		failure.Reason = "is as declared, but a full pass could not apply it again: " + failure.Reason

@@ -50,7 +50,12 @@ func TestTheWaitBetweenRepairsDoublesUpToFiveMinutes(t *testing.T) {
 func TestOnlyRepairsArePutOff(t *testing.T) {
 	fought := func(s *scene) { repairUntilPutOff(t, s, "operator") }
 	checkSteps(t, web(configMap("a")), "a", map[string]stepCase{
-		"a repair":       {given: fought, intent: plan.Wait, blocker: plan.NeedsTime, reason: "keeps being changed by operator"},
+		"a repair": {
+			given:   fought,
+			intent:  plan.Wait,
+			blocker: plan.NeedsTime,
+			reason:  "keeps being changed by operator",
+		},
 		"a new manifest": {given: all(fought, outdated("a")), intent: plan.Update},
 		"a full pass":    {given: all(fought, fullPass), intent: plan.Repair},
 	})

@@ -11,9 +11,8 @@ import (
 	"channeld.io/channeld/pkg/channel"
 )
 
-// DefaultNamespace returns the namespace of objects that name none: the one that
-// was asked for, else the one that the channel has used so far. Forgetting -n must
-// not move everything.
+// DefaultNamespace returns the namespace for objects that name no namespace. That is the namespace that was asked for,
+// or else the namespace that the channel has used so far. A user who forgets -n must not move every object.
 func DefaultNamespace(asked string, state *record.State, c *channel.Channel) string {
 	switch {
 	case asked != "":
@@ -23,7 +22,7 @@ func DefaultNamespace(asked string, state *record.State, c *channel.Channel) str
 	case len(state.Addons) == 0:
 		return metav1.NamespaceDefault
 	}
-	// A record of format 1 does not say, but it knows where each kind is.
+	// A record of format 1 may lack the default namespace, but it holds the namespaces of each kind.
 	var common sets.Set[string]
 	for _, addon := range c.Addons {
 		for _, namespaces := range possibleDefaults(state, c, addon) {
@@ -39,15 +38,15 @@ func DefaultNamespace(asked string, state *record.State, c *channel.Channel) str
 	return metav1.NamespaceDefault
 }
 
-// possibleDefaults returns, for each kind of which an addon has objects that name no
-// namespace, the recorded namespaces that those may be in.
+// possibleDefaults returns a set for each kind of which the addon has objects that name no namespace. The set holds
+// the recorded namespaces that these objects may be in.
 func possibleDefaults(state *record.State, c *channel.Channel, addon *channel.Addon) (possible []sets.Set[string]) {
 	named := scopeOf(addon)
 	var recorded live.Scope
 	entry := state.Addons[addon.Label]
 	if entry != nil {
 		recorded = entry.Scope()
-	} else { // it may have been renamed
+	} else { // The addon may have been renamed.
 		recorded = scopeOfLeft(state, c)
 	}
 	for kind, namespaces := range named {
@@ -58,7 +57,8 @@ func possibleDefaults(state *record.State, c *channel.Channel, addon *channel.Ad
 		switch {
 		case len(unexplained) > 0:
 			possible = append(possible, unexplained)
-		case entry != nil && entry.Content == addon.Content: // they are not new, so they share a namespace with others
+		case entry != nil && entry.Content == addon.Content:
+			// The objects are not new, so they share a namespace with objects that name their namespace.
 			possible = append(possible, recorded[kind])
 		}
 	}

@@ -9,17 +9,24 @@ import (
 
 func TestForgettingTheNamespaceMovesNothing(t *testing.T) {
 	type kinds = map[string][]string
-	c := load(t, web(configMap("a")+widget+webhook+"---\n{apiVersion: v1, kind: Service, metadata: {name: a, namespace: own}}\n---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: b, namespace: own}}"))
+	const inOwnNamespace = `---
+{apiVersion: v1, kind: Service, metadata: {name: a, namespace: own}}
+---
+{apiVersion: v1, kind: ConfigMap, metadata: {name: b, namespace: own}}`
+	c := load(t, web(configMap("a")+widget+webhook+inOwnNamespace))
 	for name, test := range map[string]struct {
 		asked, recorded string
 		kinds           kinds
 		want            string
 	}{
-		"a new channel":                    {want: "default"},
-		"the one that is asked for":        {asked: "new", recorded: "shop", want: "new"},
-		"the recorded one":                 {recorded: "shop", kinds: kinds{"ConfigMap": {"other"}}, want: "shop"},
-		"where format 1 has such objects":  {kinds: kinds{"ConfigMap": {"shop"}}, want: "shop"},
-		"the one that their kinds share":   {kinds: kinds{"ConfigMap": {"a", "shop"}, "Widget.example.com": {"b", "shop"}}, want: "shop"},
+		"a new channel":                   {want: "default"},
+		"the one that is asked for":       {asked: "new", recorded: "shop", want: "new"},
+		"the recorded one":                {recorded: "shop", kinds: kinds{"ConfigMap": {"other"}}, want: "shop"},
+		"where format 1 has such objects": {kinds: kinds{"ConfigMap": {"shop"}}, want: "shop"},
+		"the one that their kinds share": {
+			kinds: kinds{"ConfigMap": {"a", "shop"}, "Widget.example.com": {"b", "shop"}},
+			want:  "shop",
+		},
 		"a kind with no namespace is moot": {kinds: kinds{"ConfigMap": {"shop"}, webhookKind.String(): {""}}, want: "shop"},
 		"not the one that another names":   {kinds: kinds{"ConfigMap": {"own", "shop"}}, want: "shop"},
 		"an object that is new is moot":    {kinds: kinds{"ConfigMap": {"own"}}, want: "default"},

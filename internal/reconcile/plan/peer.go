@@ -11,7 +11,7 @@ import (
 // Peer is what an addon publishes for the addons that wait for it.
 type Peer struct {
 	Obstacle Obstacle
-	// WaitingDefinitions are the kinds whose CRDs the addon does not apply yet, each with what that takes.
+	// WaitingDefinitions are the kinds whose CRDs the addon does not apply yet, each with what the CRD waits for.
 	WaitingDefinitions map[schema.GroupKind]Blocker
 }
 
@@ -39,7 +39,7 @@ func (p Plan) Peer() Peer {
 	return peer
 }
 
-// Obstacle is why an addon is not healthy. The zero value means that it is.
+// Obstacle is why an addon is not healthy. The zero value means that the addon is healthy.
 type Obstacle struct {
 	Reason      string
 	NeedsPerson bool

@@ -36,7 +36,7 @@ type Input struct {
 	Adopt bool
 	// Health is set if the live objects come with their health.
 	Health bool
-	// Retry tries again what has failed. Full also applies what seems unchanged.
+	// Retry tries failed applies again. Full also applies the objects that seem unchanged.
 	Retry, Full bool
 }
 
@@ -57,7 +57,7 @@ type Plan struct {
 	health bool // as in Input
 }
 
-// A Restraint makes some steps of a plan wait, in place. A trial and a release each have one.
+// A Restraint changes a plan in place, so that some of its steps wait. Rollback trials and chart releases use this.
 type Restraint func(*Input, Plan)
 
 // Make decides on each object by itself, applies a restraint, and then makes the changes wait for

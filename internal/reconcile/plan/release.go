@@ -9,10 +9,10 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Release is a chart's release, as one of an addon's.
+// Release is the release of one of an addon's charts.
 type Release struct {
 	spec.Release
-	// Content changes when its objects do, but for the Secret of its draws.
+	// Content is a digest of the release's objects. It leaves out the Secret that keeps the generated values.
 	Content string
 	// Hooks are in the order in which they run.
 	Hooks []*Object
@@ -38,7 +38,11 @@ func releasesOf(addon *Addon) (releases []*Release) {
 		slices.Sort(digests)
 		release.Content = manifest.Hash(digests...)[:16]
 		slices.SortStableFunc(release.Hooks, func(a, b *Object) int {
-			return cmp.Or(cmp.Compare(a.Hook.Weight, b.Hook.Weight), cmp.Compare(a.Name, b.Name), cmp.Compare(a.Stage(), b.Stage()))
+			return cmp.Or(
+				cmp.Compare(a.Hook.Weight, b.Hook.Weight),
+				cmp.Compare(a.Name, b.Name),
+				cmp.Compare(a.Stage(), b.Stage()),
+			)
 		})
 		releases = append(releases, release)
 	}

@@ -19,9 +19,19 @@ import (
 
 const (
 	widget     = "---\n{apiVersion: example.com/v1, kind: Widget, metadata: {name: widget}}\n"
-	definition = "---\n{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com}, " +
-		"spec: {group: example.com, scope: Namespaced, names: {kind: Widget, plural: widgets}, versions: [{name: v1, served: true}]}}\n"
-	webhook = "---\n{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: webhook}}\n"
+	definition = `---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions: [{name: v1, served: true}]
+`
+	webhook = `---
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: webhook}}
+`
 )
 
 var (
@@ -54,7 +64,12 @@ func catalogWith(more ...schema.GroupKind) *cluster.Catalog {
 	var resources []cluster.Resource
 	for _, kind := range append(more, manifest.ConfigMap, manifest.Job, manifest.Deployment, manifest.CRD, webhookKind) {
 		resource := schema.GroupVersionResource{Group: kind.Group, Version: "v1", Resource: kind.Kind}
-		resources = append(resources, cluster.Resource{GroupVersionResource: resource, Kind: kind, Namespaced: manifest.LikelyNamespaced(kind), Stored: true})
+		resources = append(resources, cluster.Resource{
+			GroupVersionResource: resource,
+			Kind:                 kind,
+			Namespaced:           manifest.LikelyNamespaced(kind),
+			Stored:               true,
+		})
 	}
 	return cluster.NewCatalog(resources...)
 }
@@ -77,7 +92,13 @@ func newScene(t *testing.T, source files, changes ...func(*scene)) *scene {
 	s.Live = func(id manifest.ID) *live.Object { return s.live[id.Name] }
 	for id, object := range s.Desired.Objects {
 		applied := object.Marked(object.Marks)
-		described := &cluster.Object{ID: id, UID: types.UID(id.Name), ResourceVersion: "1", Labels: applied.Labels, Annotations: applied.Annotations}
+		described := &cluster.Object{
+			ID:              id,
+			UID:             types.UID(id.Name),
+			ResourceVersion: "1",
+			Labels:          applied.Labels,
+			Annotations:     applied.Annotations,
+		}
 		s.declared[id.Name] = object
 		s.live[id.Name] = &live.Object{Object: described, Fields: 1}
 		s.Memory[id] = plan.History{Applied: plan.FingerprintOf(s.live[id.Name])}
@@ -170,7 +191,8 @@ func unmarked(annotations map[string]string) func(*scene) {
 	return func(s *scene) {
 		id := s.declared["a"].ID
 		delete(s.live, "a")
-		s.Memory[id] = plan.History{Unlabelled: &live.Object{Object: &cluster.Object{ID: id, UID: "theirs", Annotations: annotations}}}
+		theirs := &cluster.Object{ID: id, UID: "theirs", Annotations: annotations}
+		s.Memory[id] = plan.History{Unlabelled: &live.Object{Object: theirs}}
 	}
 }
 

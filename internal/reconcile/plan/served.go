@@ -12,8 +12,8 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// checkServed fails an object whose kind is not served, unless the source defines
-// it: the apply then waits for that definition.
+// checkServed fails the step of an object whose kind is not served, unless the source has the kind's CRD. In that case
+// the apply waits for the CRD.
 func checkServed(in *Input, s Step) Step {
 	_, err := in.Catalog.Find(s.Object.GroupKind(), s.Object.Version)
 	if err == nil || in.Desired.definitions[s.Object.GroupKind()] != nil {
@@ -37,7 +37,7 @@ func adviseOnKind(catalog *cluster.Catalog, kind schema.GroupKind, err error) er
 	return fmt.Errorf("%w, and no manifest holds its CustomResourceDefinition%s", err, suggest.Near(kind.Kind, served))
 }
 
-// InEffect reports whether a manifest, if it is a definition, has taken effect.
+// InEffect reports whether the server serves all versions that a CRD defines. It is true for any other manifest.
 func InEffect(catalog *cluster.Catalog, object *manifest.Object) bool {
 	return object.Defines == nil || !slices.ContainsFunc(object.Defines.Served, func(version string) bool {
 		_, err := catalog.Find(object.Defines.GroupKind, version)

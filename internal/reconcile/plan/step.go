@@ -10,7 +10,7 @@ import (
 // Intent is what a step sets out to do.
 type Intent int
 
-// The intents. Those from Create on are writes.
+// The intents. Create and all intents after it are writes.
 const (
 	// Keep is for an object that is as declared.
 	Keep Intent = iota
@@ -20,9 +20,9 @@ const (
 	Create
 	Adopt
 	Update
-	// Repair is for an object that has drifted, or is not known not to have.
+	// Repair is for an object that has drifted, or may have drifted.
 	Repair
-	// Reapply is for one that looks as declared, in a full pass.
+	// Reapply is for an object that seems to be as declared, in a full pass.
 	Reapply
 )
 
@@ -39,7 +39,7 @@ const (
 	NeedsRetry
 	// NeedsKind is for a kind that is missing, which an operator may yet install.
 	NeedsKind
-	// NeedsDeletion is for an old object that has yet to go.
+	// NeedsDeletion is for an object whose old instance is still terminating.
 	NeedsDeletion
 	NeedsDependency
 	// NeedsTime ends at Step.Until.
@@ -51,8 +51,8 @@ const (
 // Step is the decision on one declared object.
 type Step struct {
 	Object *Object
-	// Live is nil if there is no such object, or none with the channel's label
-	// and nobody has looked further.
+	// Live is nil if the object does not exist. It is also nil if the object exists without the channel's label and has
+	// not been looked up yet.
 	Live    *live.Object
 	Intent  Intent
 	Reason  string
@@ -62,11 +62,11 @@ type Step struct {
 	Failure *Failure
 	// Unready says why an object that is as declared is not healthy.
 	Unready string
-	// Degraded is set if it has failed for good.
+	// Degraded is set if the object has failed for good.
 	Degraded bool
-	// Withheld is set if it cannot move in because its old addon is suspended.
+	// Withheld is set if the object cannot move into this addon, because its old addon is suspended.
 	Withheld bool
-	// Contested is set if it belongs to another, and HeldBack if it waits for its release.
+	// Contested is set if the object belongs to another owner. HeldBack is set if the object waits for its release.
 	Contested, HeldBack bool
 	// Ran is set for a self-removing Job that has been started and may be gone.
 	Ran bool
@@ -77,7 +77,7 @@ func (s Step) with(intent Intent, reason string) Step {
 	return s
 }
 
-// Blocked returns the step as one that waits, or else fails.
+// Blocked returns the step with a blocker. The step fails or waits, depending on the blocker.
 func (s Step) Blocked(blocker Blocker, reason string) Step {
 	s.Intent, s.Blocker, s.Reason = Wait, blocker, reason
 	if blocker == NeedsPerson || blocker == NeedsRetry || blocker == NeedsKind {
@@ -86,7 +86,7 @@ func (s Step) Blocked(blocker Blocker, reason string) Step {
 	return s
 }
 
-// IsChange reports whether the step brings something new from the source, as a repair does not.
+// IsChange reports whether the step brings something new from the source. A repair does not.
 func (s Step) IsChange() bool { return s.Intent == Create || s.Intent == Adopt || s.Intent == Update }
 
 // WaitingLike returns the step as one that waits for the same reason as another step.
@@ -99,10 +99,10 @@ func (s Step) WaitingLike(other Step) Step {
 func (s Step) AsDeclared() bool { return s.Intent == Keep || s.Intent == Reapply }
 
 // Outstanding reports whether the object keeps its addon from being wholly applied.
-// One that somebody has suspended does not, if it is there.
+// A suspended object is outstanding only if it does not exist.
 func (s Step) Outstanding() bool { return !s.AsDeclared() && (s.Intent != Suspend || s.Live == nil) }
 
-// Marks returns the marks that the object is to bear.
+// Marks returns the marks that the apply puts on the object.
 func (s Step) Marks() manifest.Marks {
 	marks := s.Object.Marks
 	if s.Live == nil {
@@ -113,7 +113,7 @@ func (s Step) Marks() manifest.Marks {
 	if marks.IsHook() && current.IsHook() {
 		marks.Hash = current.Hash
 	}
-	// An object of format 1 is not rewritten only to gain this mark.
+	// An object of format 1 has no state namespace mark. It is not rewritten only to add that mark.
 	if current.Channel == marks.Channel && current.StateNamespace == "" && current.Hash == marks.Hash {
 		marks.StateNamespace = ""
 	}

@@ -8,17 +8,17 @@ import (
 	"channeld.io/channeld/internal/reconcile/plan"
 )
 
-// Write is what came of one apply.
+// Write is the result of one apply.
 type Write struct {
 	// Object is the server's answer, and nil if the apply has failed.
 	Object *live.Object
-	// Recreated is set once the old object is deleted, also if the new one then fails.
+	// Recreated is set once the old object is deleted, even if creating the new object then fails.
 	Recreated bool
 	// Changed names the fields that an adoption has changed.
 	Changed []string
 	// Diff is set by a dry run.
 	Diff string
-	// Unknown is set by a dry run if all that may differ is values that it does not know.
+	// Unknown is set by a dry run if the only possible differences are values that the dry run does not know.
 	Unknown bool
 }
 

@@ -20,20 +20,75 @@ func TestAWriteIsReportedAsWhatItChanged(t *testing.T) {
 		action result.Action
 		reason string
 	}{
-		"a create":               {plan.Step{Intent: plan.Create}, result.Write{Object: same}, result.Created, ""},
-		"a failed create":        {plan.Step{Intent: plan.Create}, result.Write{}, result.Unchanged, ""},
-		"an update":              {plan.Step{Intent: plan.Update, Reason: "has moved"}, result.Write{Object: same}, result.Updated, "has moved"},
-		"an adoption":            {plan.Step{Intent: plan.Adopt}, result.Write{Object: same}, result.Adopted, ""},
-		"a shared adoption":      {plan.Step{Intent: plan.Adopt}, result.Write{Object: shared, Changed: []string{"a"}}, result.Adopted, "as shared with its other managers, with changes to a"},
-		"a far-reaching one":     {plan.Step{Intent: plan.Adopt}, result.Write{Object: same, Changed: []string{"a", "b", "c", "d", "e"}}, result.Adopted, "with changes to a, b, c and 2 more"},
-		"a recreate":             {plan.Step{Intent: plan.Update}, result.Write{Object: same, Recreated: true}, result.Recreated, "had a field that cannot be changed"},
-		"half a recreate":        {plan.Step{Intent: plan.Update}, result.Write{Recreated: true}, result.Deleted, "had a field that cannot be changed, and is to be created again"},
-		"a repair of an edit":    {plan.Step{Intent: plan.Repair, Live: edited}, result.Write{Object: same}, result.Repaired, "had been changed by kubectl"},
-		"a repair of a delete":   {plan.Step{Intent: plan.Repair}, result.Write{Object: same}, result.Repaired, "had been deleted by somebody"},
-		"a repair of marks":      {plan.Step{Intent: plan.Repair, Live: unlabelled}, result.Write{Object: same}, result.Repaired, "had been changed by somebody"},
-		"a needless repair":      {plan.Step{Intent: plan.Repair, Live: same}, result.Write{Object: same}, result.Unchanged, ""},
-		"a reapply with no diff": {plan.Step{Intent: plan.Reapply, Live: same}, result.Write{Object: same}, result.Unchanged, ""},
-		"a reapply with a diff":  {plan.Step{Intent: plan.Reapply, Live: same}, result.Write{Object: same, Diff: "+a"}, result.Repaired, "had been changed by somebody"},
+		"a create":        {plan.Step{Intent: plan.Create}, result.Write{Object: same}, result.Created, ""},
+		"a failed create": {plan.Step{Intent: plan.Create}, result.Write{}, result.Unchanged, ""},
+		"an update": {
+			step:   plan.Step{Intent: plan.Update, Reason: "has moved"},
+			write:  result.Write{Object: same},
+			action: result.Updated,
+			reason: "has moved",
+		},
+		"an adoption": {plan.Step{Intent: plan.Adopt}, result.Write{Object: same}, result.Adopted, ""},
+		"a shared adoption": {
+			step:   plan.Step{Intent: plan.Adopt},
+			write:  result.Write{Object: shared, Changed: []string{"a"}},
+			action: result.Adopted,
+			reason: "as shared with its other managers, with changes to a",
+		},
+		"a far-reaching one": {
+			step:   plan.Step{Intent: plan.Adopt},
+			write:  result.Write{Object: same, Changed: []string{"a", "b", "c", "d", "e"}},
+			action: result.Adopted,
+			reason: "with changes to a, b, c and 2 more",
+		},
+		"a recreate": {
+			step:   plan.Step{Intent: plan.Update},
+			write:  result.Write{Object: same, Recreated: true},
+			action: result.Recreated,
+			reason: "had a field that cannot be changed",
+		},
+		"half a recreate": {
+			step:   plan.Step{Intent: plan.Update},
+			write:  result.Write{Recreated: true},
+			action: result.Deleted,
+			reason: "had a field that cannot be changed, and is to be created again",
+		},
+		"a repair of an edit": {
+			step:   plan.Step{Intent: plan.Repair, Live: edited},
+			write:  result.Write{Object: same},
+			action: result.Repaired,
+			reason: "had been changed by kubectl",
+		},
+		"a repair of a delete": {
+			step:   plan.Step{Intent: plan.Repair},
+			write:  result.Write{Object: same},
+			action: result.Repaired,
+			reason: "had been deleted by somebody",
+		},
+		"a repair of marks": {
+			step:   plan.Step{Intent: plan.Repair, Live: unlabelled},
+			write:  result.Write{Object: same},
+			action: result.Repaired,
+			reason: "had been changed by somebody",
+		},
+		"a needless repair": {
+			step:   plan.Step{Intent: plan.Repair, Live: same},
+			write:  result.Write{Object: same},
+			action: result.Unchanged,
+			reason: "",
+		},
+		"a reapply with no diff": {
+			step:   plan.Step{Intent: plan.Reapply, Live: same},
+			write:  result.Write{Object: same},
+			action: result.Unchanged,
+			reason: "",
+		},
+		"a reapply with a diff": {
+			step:   plan.Step{Intent: plan.Reapply, Live: same},
+			write:  result.Write{Object: same, Diff: "+a"},
+			action: result.Repaired,
+			reason: "had been changed by somebody",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			want := outcome(test.action, "a")

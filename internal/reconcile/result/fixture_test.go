@@ -26,7 +26,8 @@ func addon(changes ...func(*channel.Addon)) *plan.Addon {
 	}
 	made := &plan.Addon{Addon: source, Scope: live.Scope{}}
 	if made.Usable() {
-		made.Objects = []*plan.Object{{Declaration: channel.Declaration{Object: &manifest.Object{ID: id("a")}, Addon: source}, Marks: marks}}
+		declaration := channel.Declaration{Object: &manifest.Object{ID: id("a")}, Addon: source}
+		made.Objects = []*plan.Object{{Declaration: declaration, Marks: marks}}
 		made.Scope.Add(manifest.ConfigMap, "default")
 	}
 	return made
@@ -43,7 +44,8 @@ func planOf(steps ...plan.Step) plan.Plan {
 }
 
 func liveObject(id manifest.ID, changes ...func(*live.Object)) *live.Object {
-	object := &live.Object{Object: &cluster.Object{ID: id, UID: "1", Labels: marks.Labels(), Annotations: marks.Annotations(id)}, Fields: 1}
+	described := &cluster.Object{ID: id, UID: "1", Labels: marks.Labels(), Annotations: marks.Annotations(id)}
+	object := &live.Object{Object: described, Fields: 1}
 	for _, change := range changes {
 		change(object)
 	}

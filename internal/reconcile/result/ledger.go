@@ -8,21 +8,21 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Ledger holds the problems that have been reported, by their addon's label, or ""
-// for the channel's own. It tells news from what is known, and gives the record
-// its sample. An entry is replaced, never changed.
+// Ledger holds the problems that have been reported, by their addon's label. The channel's own problems are under "".
+// The ledger tells new problems from known problems, and provides the sample of problems for the record. An entry is
+// replaced, never changed.
 type Ledger map[string]Entry
 
-// Entry is the problems of one addon.
+// Entry holds the problems of one addon.
 type Entry struct {
-	// problems are those for the record, with one of each type first.
+	// problems are the problems for the record. The first problem of each type comes before all others.
 	problems []record.Problem
 	// known holds the text of each outcome that has been reported.
 	known        map[outcomeKey]string
 	held, failed int
 }
 
-// outcomeKey identifies an outcome across passes, also as the record shortens it.
+// outcomeKey identifies an outcome across passes, even after the record has shortened its text.
 type outcomeKey struct {
 	action, reason string
 	object         manifest.ID
@@ -30,7 +30,7 @@ type outcomeKey struct {
 
 func keyOf(problem record.Problem) outcomeKey {
 	key := outcomeKey{problem.Type, record.Shorten(problem.Reason, record.LongReason), problem.Object}
-	// Their wording changes at every step of a rollout, and is no news.
+	// The text of these problems changes at every step of a rollout. That does not make them new problems.
 	if problem.Type == string(Unready) || problem.Type == string(Waiting) || problem.Type == string(Degraded) {
 		key.reason = ""
 	}
@@ -64,9 +64,10 @@ func newEntry(problems []record.Problem, suspended bool) Entry {
 			entry.held++
 		case Failed:
 			entry.failed++
+		default: // Totals counts only held deletes and failures.
 		}
 		switch {
-		case suspended && problem.Type == string(Suspended): // the addon's state says it all
+		case suspended && problem.Type == string(Suspended): // The addon's phase already shows the suspension.
 		case !entry.has(problem.Type):
 			entry.problems = append(entry.problems, problem)
 		default:
@@ -83,20 +84,27 @@ func (e Entry) has(problemType string) bool {
 
 // Posting says how to enter an addon's outcomes.
 type Posting struct {
-	// Suspended is set if the whole addon is.
+	// Suspended is set if the whole addon is suspended.
 	Suspended bool
-	// KeepWording leaves the text of what is known as it is, to spare the record a write.
+	// KeepWording keeps the old text of known problems, to avoid a write of the record.
 	KeepWording bool
 }
 
-// Post returns the entry for an addon's standing outcomes, those outcomes with Known
-// set, and whether a newer wording has been left out.
+// Post returns the next entry for an addon's lasting outcomes. marked is a sorted copy of the outcomes, with Known set
+// on each outcome that was reported before. outdated is true if KeepWording has kept an old text.
 func (e Entry) Post(outcomes []Outcome, how Posting) (next Entry, marked []Outcome, outdated bool) {
 	marked = slices.Clone(outcomes)
 	Sort(marked)
 	problems := make([]record.Problem, len(marked))
 	for i, o := range marked {
-		problems[i] = record.Problem{Addon: o.Addon, Object: o.Object, Type: string(o.Action), Reason: o.String(), Brake: string(o.Brake), Cause: o.Cause}
+		problems[i] = record.Problem{
+			Addon:  o.Addon,
+			Object: o.Object,
+			Type:   string(o.Action),
+			Reason: o.String(),
+			Brake:  string(o.Brake),
+			Cause:  o.Cause,
+		}
 		key := keyOf(problems[i])
 		before, known := e.known[key]
 		marked[i].Known = known
@@ -107,8 +115,8 @@ func (e Entry) Post(outcomes []Outcome, how Posting) (next Entry, marked []Outco
 	return newEntry(problems, how.Suspended), marked, outdated
 }
 
-// Sample returns as many problems as the record holds, such that each addon's most
-// serious comes before anybody's second, and counts the rest.
+// Sample returns as many problems as the record can hold, and the number of problems that it leaves out. The most
+// serious problem of every addon comes before the second problem of any addon.
 func (l Ledger) Sample() (problems []record.Problem, omitted int) {
 	var lists [][]record.Problem
 	for _, label := range slices.Sorted(maps.Keys(l)) {
@@ -136,7 +144,7 @@ func (l Ledger) Totals() (held, failed int) {
 	return held, failed
 }
 
-// Causes returns, for each object that a guard holds, the object for whose sake it does.
+// Causes maps each object that a guard holds to the object that the guard protects.
 func (l Ledger) Causes() map[manifest.ID]manifest.ID {
 	causes := map[manifest.ID]manifest.ID{}
 	for _, entry := range l {

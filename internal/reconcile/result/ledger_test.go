@@ -40,7 +40,8 @@ func TestAProblemIsNewsOnceAlsoAcrossARestart(t *testing.T) {
 			for i := range problems {
 				problems[i].Reason = record.Shorten(problems[i].Reason, record.LongReason)
 			}
-			for when, ledger := range map[string]result.Ledger{"running": running, "restarted": result.NewLedger(&record.State{Problems: problems})} {
+			restarted := result.NewLedger(&record.State{Problems: problems})
+			for when, ledger := range map[string]result.Ledger{"running": running, "restarted": restarted} {
 				if _, marked, _ := ledger["web"].Post(test.second, result.Posting{}); marked[0].Known != test.known {
 					t.Errorf("%s: known is %t", when, marked[0].Known)
 				}
@@ -51,7 +52,8 @@ func TestAProblemIsNewsOnceAlsoAcrossARestart(t *testing.T) {
 
 func TestARolloutsWordingMayBeKept(t *testing.T) {
 	for keep, want := range map[bool]string{true: "1 of 3", false: "2 of 3"} {
-		next, _, outdated := entry(because(result.Unready, "1 of 3")...).Post(because(result.Unready, "2 of 3"), result.Posting{KeepWording: keep})
+		before := entry(because(result.Unready, "1 of 3")...)
+		next, _, outdated := before.Post(because(result.Unready, "2 of 3"), result.Posting{KeepWording: keep})
 		problems, _ := result.Ledger{"web": next}.Sample()
 		if !strings.HasSuffix(problems[0].Reason, want) || outdated != keep {
 			t.Errorf("keeping it is %t: got %v, and outdated is %t", keep, problems, outdated)

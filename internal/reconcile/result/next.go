@@ -7,10 +7,11 @@ import (
 	"channeld.io/channeld/internal/reconcile/plan"
 )
 
-// Subject is something that can need work: an addon, by its label, or one of the constants. No constant is a label.
+// Subject is something that can need work. It is an addon's label or one of the constants below. No constant is a
+// valid label.
 type Subject string
 
-// The subjects that are no addons.
+// The subjects that are not addons.
 const (
 	// Everything is all addons, and the prune.
 	Everything Subject = "(everything)"
@@ -36,15 +37,14 @@ func (s Subject) IsAddon() bool { return !strings.HasPrefix(string(s), "(") }
 // Next says when a subject needs another pass, even if nothing changes. The zero
 // value means never.
 type Next struct {
-	// Now asks for one at once, and At for one at a time.
+	// Now asks for a pass at once. At asks for a pass at the given time.
 	Now bool
 	At  time.Time
-	// Retry asks for one that tries again what has failed, with backoff, and
-	// RetryNow for that at once.
+	// Retry asks for a pass that tries failed work again, after a backoff. RetryNow asks for such a pass at once.
 	Retry, RetryNow bool
 }
 
-// And returns what serves both.
+// And returns a Next that satisfies both n and other.
 func (n Next) And(other Next) Next {
 	if n.At.IsZero() || !other.At.IsZero() && other.At.Before(n.At) {
 		n.At = other.At
@@ -52,8 +52,8 @@ func (n Next) And(other Next) Next {
 	return Next{Now: n.Now || other.Now, At: n.At, Retry: n.Retry || other.Retry, RetryNow: n.RetryNow || other.RetryNow}
 }
 
-// Outlook is the set of all that something waits for. It tells a command whether
-// more passes could gain anything.
+// Outlook is the set of all blockers that anything waits for. It tells a command whether more passes could make
+// progress.
 type Outlook uint
 
 // OutlookOf returns the set of some blockers.
@@ -67,7 +67,7 @@ func OutlookOf(blockers ...plan.Blocker) (o Outlook) {
 // Has reports whether anything waits for one of the blockers.
 func (o Outlook) Has(blockers ...plan.Blocker) bool { return o&OutlookOf(blockers...) != 0 }
 
-// Schedule adds to what a result asks for a subject.
+// Schedule asks for another pass for a subject, in addition to what the result already asks for.
 func (r *Result) Schedule(subject Subject, next Next) {
 	if r.Next == nil {
 		r.Next = map[Subject]Next{}
@@ -75,7 +75,7 @@ func (r *Result) Schedule(subject Subject, next Next) {
 	r.Next[subject] = r.Next[subject].And(next)
 }
 
-// Soonest returns what serves all subjects but the hourly full pass.
+// Soonest returns a Next that satisfies all subjects other than the hourly full pass.
 func (r *Result) Soonest() (soonest Next) {
 	for subject, next := range r.Next {
 		if subject != FullPass {

@@ -33,7 +33,7 @@ const (
 	Deleted Action = "deleted"
 	// Released objects have lost channeld's marks and are otherwise as they were.
 	Released Action = "released"
-	// Pending objects are deleted once the source has kept still.
+	// Pending objects are deleted once the source has stopped changing.
 	Pending     Action = "pending"
 	Held        Action = "held"
 	Kept        Action = "kept"
@@ -43,11 +43,11 @@ const (
 // The actions that may also concern a whole addon or the channel.
 const (
 	Failed Action = "failed"
-	// Degraded and Unready come beside an object's other outcome.
+	// Degraded and Unready are reported in addition to an object's other outcome.
 	Degraded Action = "degraded"
 	Unready  Action = "unready"
 	Notice   Action = "notice"
-	// RolledBack is an addon's, for as long as it is.
+	// RolledBack is reported for an addon for as long as the addon is rolled back.
 	RolledBack Action = "rolled-back"
 )
 
@@ -70,27 +70,28 @@ func (a Action) Applies() bool { return a.Compare(Deleted) < 0 }
 
 // Outcome is one line of a Result.
 type Outcome struct {
-	// Addon is the addon's name. It and Object are empty where more is concerned.
+	// Addon is the addon's name. Object is empty if the outcome concerns a whole addon. Addon is empty too if the outcome
+	// concerns the channel.
 	Addon  string
 	Object manifest.ID
 	Action Action
 	Reason string
-	// Place is where a declared object is written.
+	// Place is the position of a declared object in the source.
 	Place manifest.Position
 	// Brake or Cause says what holds a delete; see pruner.Verdict.Cause.
 	Brake brakes.Name
 	Cause manifest.ID
 	// Diff is set by a dry run.
 	Diff string
-	// Hook is set for one of a chart's.
+	// Hook is set if the object is a chart's hook.
 	Hook bool
 	// Suspended is set by a dry run for what happens only once the addon is resumed.
 	Suspended bool
-	// Known is set if an earlier pass has reported the same.
+	// Known is set if an earlier pass has reported the same outcome.
 	Known bool
 }
 
-// String gives the place, the object and the reason, as far as there are any.
+// String returns the place, the object and the reason. It leaves out the parts that are empty.
 func (o Outcome) String() string {
 	if o.Suspended {
 		o.Suspended = false
@@ -113,7 +114,12 @@ func (o Outcome) String() string {
 // Sort orders outcomes by action, addon and object.
 func Sort(outcomes []Outcome) {
 	slices.SortStableFunc(outcomes, func(a, b Outcome) int {
-		return cmp.Or(a.Action.Compare(b.Action), cmp.Compare(a.Addon, b.Addon), a.Object.Compare(b.Object), cmp.Compare(a.Reason, b.Reason))
+		return cmp.Or(
+			a.Action.Compare(b.Action),
+			cmp.Compare(a.Addon, b.Addon),
+			a.Object.Compare(b.Object),
+			cmp.Compare(a.Reason, b.Reason),
+		)
 	})
 }
 
@@ -127,7 +133,7 @@ func Count(outcomes []Outcome, actions ...Action) (count int) {
 	return count
 }
 
-// FailedHooks counts those that have left an install or an upgrade unfinished.
+// FailedHooks counts the hooks whose failure has left an install or an upgrade unfinished.
 func FailedHooks(outcomes []Outcome) (count int) {
 	for i := range outcomes {
 		if outcomes[i].Hook && outcomes[i].Action == Degraded {
@@ -137,7 +143,7 @@ func FailedHooks(outcomes []Outcome) (count int) {
 	return count
 }
 
-// Failures returns an outcome for each of the errors in err, of an addon or of the channel.
+// Failures returns an outcome for each of the errors in err. addon is empty for errors of the whole channel.
 func Failures(addon string, err error) []Outcome {
 	var outcomes []Outcome
 	for _, leaf := range errlist.Split(err) {

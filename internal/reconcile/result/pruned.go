@@ -12,10 +12,10 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// Pruned is how the objects stand that are no longer declared.
+// Pruned is the state of the objects that are no longer declared.
 type Pruned struct {
-	// Changes are what this prune has done, and Standing the other outcomes, by
-	// their addon's label. It has an entry for each addon with either.
+	// Changes are what this prune has done. Standing holds the other outcomes, by their addon's label. Standing has an
+	// entry, which may be empty, for each addon that has any outcome.
 	Changes  []Outcome
 	Standing map[string][]Outcome
 	Hold     string
@@ -57,8 +57,8 @@ var actionOf = map[pruner.Decision]Action{
 	pruner.Failed:      Failed,
 }
 
-// OfDecision turns verdicts into outcomes. What is still due counts as done, as in
-// a dry run, unless there is a pause. current returns an object of the channel as it now is.
+// OfDecision turns verdicts into outcomes. Unless there is a pause, a delete that is still due counts as done, as it
+// does in a dry run. current returns the present state of one of the channel's objects.
 func OfDecision(d brakes.Decision, pause Pause, state *record.State, current func(manifest.ID) *live.Object) Pruned {
 	pruned := Pruned{Hold: d.Held().ID()}
 	for _, v := range d.Verdicts {
@@ -90,15 +90,15 @@ func OfDecision(d brakes.Decision, pause Pause, state *record.State, current fun
 		if object := current(v.ID); v.Decision == pruner.Deleted && object != nil && object.UID == v.UID {
 			pruned.Note(state, v.Addon(), Outcome{Object: v.ID, Action: Terminating, Reason: object.TerminatingReason()})
 		}
-		// Watches report on the channel's own objects, but not on what holds them.
+		// Watches report changes of the channel's own objects, but not of the other objects that cause a hold.
 		unwatched := !marked && !outcome.Action.Changes() && outcome.Action != Kept
 		pruned.Next.Retry = pruned.Next.Retry || unwatched || hold.Retry || v.Decision == pruner.Failed || v.RestsOnOthers()
 	}
 	return pruned
 }
 
-// worthNaming is false for most of what a wide selector matches, which is none of
-// our business, and for the objects of another channel.
+// worthNaming reports whether an object that is kept should be reported. A wide selector matches many objects that do
+// not concern channeld. These are not reported, and neither are the objects of another channel.
 func worthNaming(v pruner.Verdict, current func(manifest.ID) *live.Object) bool {
 	switch {
 	case v.Reason == pruner.ReasonDeclared:
@@ -109,8 +109,8 @@ func worthNaming(v pruner.Verdict, current func(manifest.ID) *live.Object) bool 
 	return current(v.ID) != nil
 }
 
-// DeclaresNothing reports whether a source has no objects, and nothing else to be
-// said of it. That is a failure: it is most likely the wrong path.
+// DeclaresNothing reports whether a source has no objects, and there is nothing else to report about the source. That
+// counts as a failure, because the path is most likely wrong.
 func DeclaresNothing(desired *plan.Desired, pruned Pruned) bool {
 	if len(desired.Manifests) > 0 {
 		return false
@@ -120,5 +120,6 @@ func DeclaresNothing(desired *plan.Desired, pruned Pruned) bool {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(desired.Channel.Addons, func(addon *channel.Addon) bool { return addon.Err != nil || addon.Skipped != "" })
+	isBrokenOrSkipped := func(addon *channel.Addon) bool { return addon.Err != nil || addon.Skipped != "" }
+	return !slices.ContainsFunc(desired.Channel.Addons, isBrokenOrSkipped)
 }

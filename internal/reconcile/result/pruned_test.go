@@ -36,16 +36,61 @@ func TestVerdictsBecomeOutcomes(t *testing.T) {
 		pause           result.Pause
 		want            pruned
 	}{
-		"due in a dry run":       {decision: pruner.Deletable, object: ours, current: ours, want: pruned{changes: "deleted a"}},
-		"due in a pause":         {decision: pruner.Releasable, object: ours, pause: delay, want: pruned{standing: "pending a"}},
-		"released":               {decision: pruner.Released, object: ours, want: pruned{changes: "released a"}},
-		"deleted":                {decision: pruner.Deleted, object: ours, want: pruned{changes: "deleted a"}},
-		"deleted and not gone":   {decision: pruner.Deleted, object: ours, current: ours, want: pruned{changes: "deleted a", standing: "terminating a"}},
-		"deleted and made anew":  {decision: pruner.Deleted, object: ours, current: successor, want: pruned{changes: "deleted a"}},
-		"failed":                 {decision: pruner.Failed, object: ours, want: pruned{standing: "failed a", retry: true, outlook: needs(plan.NeedsRetry)}},
-		"braked in a pause":      {decision: pruner.Held, object: ours, hold: brakes.Hold{Brake: "mass"}, pause: delay, want: pruned{standing: "held a", brake: "mass", approvable: true}},
-		"braked until healthy":   {decision: pruner.Held, object: ours, hold: brakes.Hold{Brake: "replacement", Waits: true, Retry: true}, want: pruned{standing: "held a", brake: "replacement", approvable: true, retry: true, outlook: needs(plan.NeedsDependency)}},
-		"deferred":               {decision: pruner.Deferred, object: ours, want: pruned{standing: "held a", brake: brakes.Operator, approvable: true, outlook: needs(plan.NeedsDeletion)}},
+		"due in a dry run": {
+			decision: pruner.Deletable,
+			object:   ours,
+			current:  ours,
+			want:     pruned{changes: "deleted a"},
+		},
+		"due in a pause": {
+			decision: pruner.Releasable,
+			object:   ours,
+			pause:    delay,
+			want:     pruned{standing: "pending a"},
+		},
+		"released": {decision: pruner.Released, object: ours, want: pruned{changes: "released a"}},
+		"deleted":  {decision: pruner.Deleted, object: ours, want: pruned{changes: "deleted a"}},
+		"deleted and not gone": {
+			decision: pruner.Deleted,
+			object:   ours,
+			current:  ours,
+			want:     pruned{changes: "deleted a", standing: "terminating a"},
+		},
+		"deleted and made anew": {
+			decision: pruner.Deleted,
+			object:   ours,
+			current:  successor,
+			want:     pruned{changes: "deleted a"},
+		},
+		"failed": {
+			decision: pruner.Failed,
+			object:   ours,
+			want:     pruned{standing: "failed a", retry: true, outlook: needs(plan.NeedsRetry)},
+		},
+		"braked in a pause": {
+			decision: pruner.Held,
+			object:   ours,
+			hold:     brakes.Hold{Brake: "mass"},
+			pause:    delay,
+			want:     pruned{standing: "held a", brake: "mass", approvable: true},
+		},
+		"braked until healthy": {
+			decision: pruner.Held,
+			object:   ours,
+			hold:     brakes.Hold{Brake: "replacement", Waits: true, Retry: true},
+			want: pruned{
+				standing:   "held a",
+				brake:      "replacement",
+				approvable: true,
+				retry:      true,
+				outlook:    needs(plan.NeedsDependency),
+			},
+		},
+		"deferred": {
+			decision: pruner.Deferred,
+			object:   ours,
+			want:     pruned{standing: "held a", brake: brakes.Operator, approvable: true, outlook: needs(plan.NeedsDeletion)},
+		},
 		"held and unwatched":     {decision: pruner.Held, object: unmarked, want: pruned{standing: "held a", retry: true}},
 		"kept":                   {decision: pruner.Kept, object: ours, current: ours, want: pruned{standing: "kept a"}},
 		"another channel's":      {decision: pruner.Kept, object: ours},
@@ -62,7 +107,13 @@ func TestVerdictsBecomeOutcomes(t *testing.T) {
 				d.Braked = map[types.UID]brakes.Hold{candidate.UID: test.hold}
 			}
 			p := result.OfDecision(d, test.pause, &record.State{}, func(manifest.ID) *live.Object { return test.current })
-			got := pruned{changes: describe(p.Changes), standing: describe(p.Standing["web"]), approvable: p.Hold != "", retry: p.Next.Retry, outlook: p.Outlook}
+			got := pruned{
+				changes:    describe(p.Changes),
+				standing:   describe(p.Standing["web"]),
+				approvable: p.Hold != "",
+				retry:      p.Next.Retry,
+				outlook:    p.Outlook,
+			}
 			for _, o := range p.Standing["web"] {
 				got.brake = o.Brake
 			}

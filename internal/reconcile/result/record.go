@@ -12,9 +12,9 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// Widen returns an addon's entry in the record, which may be nil so far, with every
-// place where it has an object or is about to. Saved before the applies, it finds
-// whatever they create after a crash at any instant. addon is nil if it has left.
+// Widen returns an addon's entry for the record, with every place where the addon has an object or is about to have an
+// object. The entry is saved before the applies, so channeld finds all that they create even after a crash. previous
+// is nil if the record has no entry yet. addon is nil if the addon has left the source.
 func Widen(previous *record.Addon, label string, addon *plan.Addon, own []*live.Object) *record.Addon {
 	next := record.Addon{Name: label, Left: true, Prune: &pruner.PruneSpec{Auto: true}}
 	switch {
@@ -26,7 +26,7 @@ func Widen(previous *record.Addon, label string, addon *plan.Addon, own []*live.
 		return nil
 	}
 	if addon != nil {
-		// An uninstall beside a daemon goes by Left, so it is saved before an addon that is back is applied.
+		// An uninstall that runs beside a daemon relies on Left. So Left is cleared before a returning addon is applied.
 		next.Name, next.Left = addon.Name, false
 	}
 	if addon != nil && addon.Usable() {
@@ -36,9 +36,11 @@ func Widen(previous *record.Addon, label string, addon *plan.Addon, own []*live.
 	return orPrevious(next, previous)
 }
 
-// Narrow returns the places where an addon has something left, and those of the
+// Narrow returns the places where an addon still has declared or live objects. It keeps the previous places of the
 // kinds that cannot be listed.
-func Narrow(previous *record.Addon, addon *plan.Addon, own []*live.Object, unlisted map[schema.GroupKind]error) map[string][]string {
+func Narrow(
+	previous *record.Addon, addon *plan.Addon, own []*live.Object, unlisted map[schema.GroupKind]error,
+) map[string][]string {
 	scope := live.Scope{}
 	if len(unlisted) > 0 {
 		scope = previous.Scope()
@@ -64,7 +66,7 @@ func places(scope live.Scope, addon *plan.Addon, own []*live.Object) map[string]
 	return record.KindsOf(scope)
 }
 
-// orPrevious keeps the pointer of an entry that has not changed, whose encoding is then reused.
+// orPrevious returns previous if the entry has not changed, so that the record's encoder can reuse its encoding.
 func orPrevious(next record.Addon, previous *record.Addon) *record.Addon {
 	if previous != nil && reflect.DeepEqual(next, *previous) {
 		return previous
@@ -72,7 +74,7 @@ func orPrevious(next record.Addon, previous *record.Addon) *record.Addon {
 	return &next
 }
 
-// Covered reports whether a saved record, which may be nil, would find a step's object again.
+// Covered reports whether the saved record is enough to find a step's object again after a crash. saved may be nil.
 func Covered(saved *record.State, step plan.Step) bool {
 	if saved == nil {
 		return false
@@ -85,10 +87,10 @@ func Covered(saved *record.State, step plan.Step) bool {
 // Standing is all that an addon's entry in the record is made from.
 type Standing struct {
 	Summary
-	// Pruned are the standing outcomes of its undeclared objects.
+	// Pruned are the lasting outcomes of the addon's undeclared objects.
 	Pruned []Outcome
 	Kinds  map[string][]string
-	// Digest and Unverified are those of plan.Memory.Digest.
+	// Digest and Unverified are the results of plan.Fingerprints.Digest.
 	Digest     string
 	Unverified []string
 
@@ -96,7 +98,7 @@ type Standing struct {
 	// Stale is record.Addon.Stale.
 	Stale     bool
 	Suspended bool
-	// Health is set if it was looked at, and Changed if the pass has applied something.
+	// Health is set if the objects' health was checked. Changed is set if the pass has applied something.
 	Health, Changed bool
 	// Quiet is set if the source has gone unedited for the prune delay.
 	Quiet bool
@@ -162,7 +164,7 @@ func phase(previous *record.Addon, s Standing) record.Phase {
 		HealthKnown:      s.Health,
 	}
 	phase := conditions.Phase()
-	// A sync that has changed nothing has seen nothing that speaks against the health that a daemon last found.
+	// A sync checks no health. If it has changed nothing, the health that a daemon last found is kept.
 	wasChecked := previous.Phase == record.Ready || previous.Phase == record.Degraded
 	if phase == record.Applied && wasChecked && !s.Changed && previous.Content == s.Addon.Content {
 		return previous.Phase

@@ -16,8 +16,8 @@ import (
 // Result is all that a pass did and found, in the addons that it covered.
 type Result struct {
 	Revision string
-	// Outcomes has none for what is unchanged. AsDeclared counts the objects that
-	// the cluster now has as they are declared.
+	// Outcomes has no entry for an unchanged object. AsDeclared counts the objects that the cluster now has as they are
+	// declared.
 	Outcomes   []Outcome
 	AsDeclared int
 	// Hold, if set, is what `prune approve` takes to release the braked deletes.
@@ -26,26 +26,25 @@ type Result struct {
 	Err error
 	// Full is set if a full pass has ended.
 	Full bool
-	// Arrived is set for the pass that has brought the revision in.
+	// Arrived is set for the first pass with this revision.
 	Arrived bool
-	// Unjudged is set if a content is on trial, and the pass has not looked at health.
+	// Unjudged is set if a content is on trial, and the pass has not checked health.
 	Unjudged bool
 
-	// Reword are the labels of the addons whose problems have a newer wording than the record, which may follow that
-	// wording at RewordAt.
+	// Reword are the labels of the addons whose problems have a newer text than the record has. RewordAt is when the
+	// record may be updated with that text.
 	Reword   []string
 	RewordAt time.Time
 
 	Outlook Outlook
-	// Next says, for each subject that the pass has dealt with or has news for, when
-	// it needs another.
+	// Next says when each subject needs another pass. It covers the subjects that this pass has handled or affected.
 	Next map[Subject]Next
 }
 
 // Count returns how many outcomes have one of the actions.
 func (r *Result) Count(actions ...Action) int { return Count(r.Outcomes, actions...) }
 
-// Unchanged returns how many objects are as declared with no write.
+// Unchanged returns how many objects were already as declared, and needed no write.
 func (r *Result) Unchanged() int {
 	applied := sets.New[manifest.ID]()
 	for _, o := range r.Outcomes {
@@ -76,8 +75,8 @@ func (r *Result) Summary() string {
 	return cmp.Or(strings.Join(counts, ", "), "nothing to do")
 }
 
-// After returns the result with the changes of an earlier one, each object's once,
-// and whether it had any that the earlier lacks.
+// After returns the result merged with the changes of an earlier result. Each change of an object appears once.
+// progressed is true if r has a change that the earlier result lacks.
 func (r *Result) After(earlier *Result) (merged *Result, progressed bool) {
 	type change struct {
 		id      manifest.ID

@@ -31,7 +31,8 @@ func TestPassesAddUpToEachChangeOnceAndWhatStandsAtTheEnd(t *testing.T) {
 		{"failed a, held b", "held b, notice c", "held b, notice c", false, "1 held, 3 unchanged"},
 	} {
 		merged, progressed := parse(test.later).After(parse(test.earlier))
-		if got := describe(merged.Outcomes); got != test.want || progressed != test.progressed || merged.Summary() != test.summary {
+		got := describe(merged.Outcomes)
+		if got != test.want || progressed != test.progressed || merged.Summary() != test.summary {
 			t.Errorf("got %q, %t, %q for %+v", got, progressed, merged.Summary(), test)
 		}
 	}

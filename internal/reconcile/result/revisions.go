@@ -11,7 +11,7 @@ import (
 // maxCause is how much of a problem's text the history keeps.
 const maxCause = 200
 
-// The contents of an addon that has none.
+// These values take the place of the content digest for an addon that has no content.
 const (
 	LeftContent   = "left"
 	BrokenContent = "broken"
@@ -20,23 +20,23 @@ const (
 // shortContent is how much of a content's digest the history keeps.
 const shortContent = 8
 
-// Happened is what one pass has to tell the history of an addon.
+// Happened is what one pass adds to the history of an addon.
 type Happened struct {
 	Name, Content string
-	// News is set the first time that a process tells of the content, and Certain if it is
-	// also known to differ from the one before.
+	// News is set the first time that this process reports the content. Certain is set if the content is also known to
+	// differ from the previous content.
 	News, Certain bool
 	// Earlier is set for a content that the source may no longer have.
 	Earlier bool
-	// Changes are those that the revision has brought about: no repairs, and no rollback.
+	// Changes are the changes that the revision has caused. Repairs and rollbacks are left out.
 	Changes []Outcome
 	// State is empty for an addon that is gone.
 	State record.Phase
 	Cause string
 }
 
-// NextHistory returns the history, the latest revision first, with what has happened at
-// one. It changes nothing in place.
+// NextHistory returns the history, the latest revision first, with what has happened at a revision added. It does not
+// change its arguments.
 func NextHistory(history []record.Revision, revision string, happened []Happened, now time.Time) []record.Revision {
 	history = slices.Clone(history)
 	for _, h := range happened {
@@ -55,7 +55,8 @@ func NextHistory(history []record.Revision, revision string, happened []Happened
 	return history
 }
 
-// mentionOf returns -1 unless the addon was last mentioned with this content.
+// mentionOf returns the indexes of the revision and of the addon's entry that have this content, or -1 for both.
+// Unless h.Earlier is set, only the addon's latest entry can match.
 func mentionOf(history []record.Revision, h Happened) (at, index int) {
 	for at, revision := range history {
 		for index, change := range slices.Backward(revision.Addons) {
@@ -69,15 +70,17 @@ func mentionOf(history []record.Revision, h Happened) (at, index int) {
 	return -1, -1
 }
 
-// withMention makes room for an addon in the latest revision, if it can.
+// withMention adds an entry for an addon to the latest revision. If the revision is full, one entry is dropped.
 func withMention(history []record.Revision, revision string, h Happened, now time.Time) []record.Revision {
 	if len(history) == 0 || history[0].ID != revision {
-		history = slices.Insert(history[:min(len(history), record.MaxRevisions-1)], 0, record.Revision{ID: revision, Time: now.UTC().Truncate(time.Second)})
+		added := record.Revision{ID: revision, Time: now.UTC().Truncate(time.Second)}
+		history = slices.Insert(history[:min(len(history), record.MaxRevisions-1)], 0, added)
 	}
 	latest := &history[0]
-	latest.Addons = append(slices.Clone(latest.Addons), record.AddonChange{Name: h.Name, Content: h.Content, State: h.State})
+	change := record.AddonChange{Name: h.Name, Content: h.Content, State: h.State}
+	latest.Addons = append(slices.Clone(latest.Addons), change)
 	if len(latest.Addons) > record.MaxAddonsPerRevision {
-		// What has ended badly is the last to go.
+		// The addons in a bad phase are the last to be dropped.
 		slices.SortStableFunc(latest.Addons, func(a, b record.AddonChange) int { return rank(a.State) - rank(b.State) })
 		latest.Addons = latest.Addons[:record.MaxAddonsPerRevision]
 		if h.News {
@@ -99,8 +102,8 @@ func withHappened(change record.AddonChange, h Happened) record.AddonChange {
 	switch {
 	case h.State.IsBad():
 		change.State, change.Cause = h.State, record.Shorten(h.Cause, maxCause)
-	// Those are no outcomes of a change.
 	case h.State == record.Suspended || h.State == record.Waiting && change.State != "":
+	// The entry keeps its phase, because a suspension or a wait does not say how the change has ended.
 	case change.State == record.RolledBack || change.Cause == retried:
 		change.State, change.Cause = h.State, retried
 	default:
@@ -115,7 +118,8 @@ func withHappened(change record.AddonChange, h Happened) record.AddonChange {
 		default:
 			change.Updated++
 		}
-		if name := o.Object.String(); len(change.Objects) < record.MaxObjectsPerAddon && !slices.Contains(change.Objects, name) {
+		name := o.Object.String()
+		if len(change.Objects) < record.MaxObjectsPerAddon && !slices.Contains(change.Objects, name) {
 			change.Objects = append(slices.Clip(change.Objects), name)
 		}
 	}

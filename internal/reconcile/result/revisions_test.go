@@ -17,9 +17,13 @@ func TestTheHistoryHasWhatChangedAndHowItEndedAndIsBounded(t *testing.T) {
 	}
 	note("1", Happened{Name: "dns", Content: "a", Changes: changed, State: record.Progressing})
 	note("2", Happened{Name: "dns", Content: "a", State: record.Degraded, Cause: "crashes"})
-	note("3", Happened{Name: "dns", Content: "a", State: record.Suspended}, Happened{Name: "cni", Content: BrokenContent, News: true, State: record.Failed, Cause: "typo"})
+	note("3",
+		Happened{Name: "dns", Content: "a", State: record.Suspended},
+		Happened{Name: "cni", Content: BrokenContent, News: true, State: record.Failed, Cause: "typo"})
 	note("4", Happened{Name: "cni", Content: "b", Changes: changed, State: record.Progressing})
-	note("5", Happened{Name: "cni", Content: "c", News: true, State: record.Failed}, Happened{Name: "cni", Content: "b", Earlier: true, State: record.RolledBack})
+	note("5",
+		Happened{Name: "cni", Content: "c", News: true, State: record.Failed},
+		Happened{Name: "cni", Content: "b", Earlier: true, State: record.RolledBack})
 	note("6", Happened{Name: "cni", Content: "reverted", State: record.Ready})
 	got := ""
 	for _, revision := range history {
@@ -27,17 +31,23 @@ func TestTheHistoryHasWhatChangedAndHowItEndedAndIsBounded(t *testing.T) {
 			got += fmt.Sprintf("%s %s %s %s (%s); ", revision.ID, addon.Name, addon.State, addon.Cause, addon.Summary())
 		}
 	}
-	if want := "5 cni Failed  (none); 4 cni RolledBack  (1 updated: Namespace a); 3 cni Failed typo (none); 1 dns Degraded crashes (1 updated: Namespace a); "; got != want {
+	const want = "5 cni Failed  (none); " +
+		"4 cni RolledBack  (1 updated: Namespace a); " +
+		"3 cni Failed typo (none); " +
+		"1 dns Degraded crashes (1 updated: Namespace a); "
+	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 
 	for revision := range 30 {
+		id := fmt.Sprint(revision)
 		for addon := range 30 {
-			note(fmt.Sprint(revision), Happened{Name: fmt.Sprint(addon), Content: fmt.Sprint(revision), News: true, Changes: changed, State: record.Ready})
+			note(id, Happened{Name: fmt.Sprint(addon), Content: id, News: true, Changes: changed, State: record.Ready})
 		}
-		note(fmt.Sprint(revision), Happened{Name: "last", Content: fmt.Sprint(revision), News: true, Changes: changed, State: record.Degraded})
+		note(id, Happened{Name: "last", Content: id, News: true, Changes: changed, State: record.Degraded})
 	}
-	if latest := history[0]; len(history) != record.MaxRevisions || len(latest.Addons)+latest.Omitted != 31 || latest.Addons[0].Name != "last" {
+	latest := history[0]
+	if len(history) != record.MaxRevisions || len(latest.Addons)+latest.Omitted != 31 || latest.Addons[0].Name != "last" {
 		t.Errorf("there are %d revisions, and the latest is %+v", len(history), latest)
 	}
 }

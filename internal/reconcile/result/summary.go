@@ -15,7 +15,7 @@ type Findings struct {
 	Next     Next
 }
 
-// Summary is how one addon's declared objects stand. Once the addon's worker has published it, it never changes.
+// Summary is the state of one addon's declared objects. It never changes once the addon's worker has published it.
 type Summary struct {
 	Findings
 	// Addon is nil if the source has no addon with the label.
@@ -30,13 +30,14 @@ type Summary struct {
 	Unhealthy string
 	// Withheld is set if some of the addon's objects wait in a suspended addon.
 	Withheld bool
-	// FollowUpFailed is set if what kOps would do after the applies has failed.
+	// FollowUpFailed is set if the update of the kOps annotation or of the marks on the nodes has failed.
 	FollowUpFailed bool
 	// Unanswered counts the objects that wait for the answer to a request.
 	Unanswered int
 }
 
-// Summarize reads an addon's last plan of a turn. followUp is the error of what kOps would do after the applies.
+// Summarize sums up the last plan of a worker's turn. followUp is the error from updating the kOps annotation and the
+// marks on the nodes.
 func Summarize(p plan.Plan, followUp error) Summary {
 	s := Summary{Addon: p.Addon, Override: p.Override}
 	switch {
@@ -62,7 +63,8 @@ func Summarize(p plan.Plan, followUp error) Summary {
 	for _, step := range p.Steps {
 		s.add(step)
 	}
-	// A large addon has thousands of applies under way, which would fill the log and the record.
+	// A large addon can have thousands of applies under way. One outcome stands for all of them, so that they do not fill
+	// the log and the record.
 	if at := slices.IndexFunc(p.Steps, isUnanswered); at >= 0 {
 		first := outcomeOf(p.Steps[at], Waiting, p.Steps[at].Reason)
 		if s.Unanswered > 1 {
@@ -108,7 +110,7 @@ func (s *Summary) add(step plan.Step) {
 		}
 	case plan.Suspend:
 		note(Suspended, step.Reason)
-		// No watch tells when an object without our label is resumed.
+		// An object without the channel's label is not watched, so only a retry notices when it is resumed.
 		s.Next.Retry = s.Next.Retry || step.Live != nil && step.Live.Marks().Channel == ""
 	case plan.Wait:
 		if isUnanswered(step) {
@@ -120,7 +122,7 @@ func (s *Summary) add(step plan.Step) {
 	case plan.Fail:
 		note(Failed, step.Reason)
 		s.wait(step)
-	default: // it has changed since the applies, or they have cleared its way
+	default: // The object has changed since the applies, or the applies have removed what it waited for.
 		note(Waiting, "is about to be applied")
 		s.Next.Now = true
 	}
@@ -141,12 +143,19 @@ func (s *Summary) add(step plan.Step) {
 
 func (s *Summary) wait(step plan.Step) {
 	s.Outlook |= OutlookOf(step.Blocker)
-	// An old object may lack our label, and then no watch tells when it is gone.
+	// A terminating object may lack the channel's label, and then no watch reports when it is gone.
 	retry := step.Intent == plan.Fail && step.Object.Err == nil || step.Blocker == plan.NeedsDeletion
 	s.Next = s.Next.And(Next{At: step.Until, Retry: retry})
 }
 
 func outcomeOf(step plan.Step, action Action, reason string) Outcome {
 	object := step.Object
-	return Outcome{Addon: object.Addon.Name, Object: object.ID, Place: object.Position, Action: action, Reason: reason, Hook: object.Hook != nil}
+	return Outcome{
+		Addon:  object.Addon.Name,
+		Object: object.ID,
+		Place:  object.Position,
+		Action: action,
+		Reason: reason,
+		Hook:   object.Hook != nil,
+	}
 }
