@@ -84,7 +84,7 @@ It serves /healthz, /readyz and /metrics.`,
 	flags.StringVar(&receiver.Cluster, "notify-name", "", "the cluster's `name` in notifications")
 	command.MarkFlagsRequiredTogether("hook-listen", "hook-secret-file")
 	addDuration(flags, &interval, "interval", time.Minute, 10*time.Millisecond, "how often to poll a remote source, and to read a directory though no change was noticed")
-	addDuration(flags, &t.options.PruneDelay, "prune-delay", 10*time.Second, 0, "delete only once no more objects have gone missing for this long")
+	addDuration(flags, &t.options.PruneDelay, "prune-delay", 10*time.Second, 0, "delete an object only once it has been missing from the source for this long")
 	return command
 }
 

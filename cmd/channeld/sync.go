@@ -48,7 +48,7 @@ For a dry run, see diff.`,
 	flags.BoolVar(&convergence.Wait, "wait", false, "also wait until everything is healthy, and what was deleted is gone")
 	addTimeout(flags, &convergence.Timeout, "how long to wait for health, and for addons that others depend on")
 	flags.BoolVar(&t.options.AllowMassPrune, "allow-mass-prune", false, massPruneHelp)
-	addDuration(flags, &t.options.PruneDelay, "prune-delay", 0, 0, "wait this long before the second look at the source that precedes any delete")
+	addDuration(flags, &t.options.PruneDelay, "prune-delay", 0, 0, "delete an object only once it has been missing from the source for this long")
 	return command
 }
 

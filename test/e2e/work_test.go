@@ -58,7 +58,7 @@ func TestTwoAddonsShareANamespaceThoughOneDependsOnTheOther(t *testing.T) {
 	shop := namespace("$NS-shop")
 	w.write("app.yaml", shop, configMap("app, namespace: $NS-shop, annotations: {channeld.io/depends-on: operator}"))
 	w.write("operator.yaml", shop, configMap("operator, namespace: $NS-shop"))
-	w.channeld(1, "diff", w.dir).has("3 would be created").lacks("failed")
+	w.channeld(1, "diff", w.dir).has("would have: 3 created").lacks("failed")
 	w.sync(0).has("3 created")
 	eventsOf(w).lacks("Failed")
 	w.writesNothing(func() { w.sync(0) })
