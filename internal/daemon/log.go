@@ -62,7 +62,8 @@ func (l *reporter) result(r *result.Result, took time.Duration) {
 		l.revision = r.Revision
 	}
 	l.failure, l.started = "", true
-	values := []any{"revision", r.Revision, "full", r.Full, "took", took.Round(time.Millisecond).String(), "summary", r.Summary()}
+	took = took.Round(time.Millisecond)
+	values := []any{"revision", r.Revision, "full", r.Full, "took", took.String(), "summary", r.Summary()}
 	if r.Hold != "" {
 		values = append(values, "release", "channeld prune approve "+r.Hold+" --channel "+l.channel)
 	}

@@ -50,9 +50,15 @@ func NewMetrics() *Metrics {
 	m.lastSuccess = gauge("channeld_last_success_timestamp_seconds", "When a pass last ended with no error.")
 	m.leader = gauge("channeld_leader", "1 if this replica holds the Lease.")
 	m.duration = factory.NewHistogram(prometheus.HistogramOpts{
-		Name: "channeld_pass_duration_seconds", Help: "How long passes took.", Buckets: prometheus.ExponentialBuckets(0.005, 3, 10),
+		Name:    "channeld_pass_duration_seconds",
+		Help:    "How long passes took.",
+		Buckets: prometheus.ExponentialBuckets(0.005, 3, 10),
 	})
-	m.registry.MustRegister(&m.state, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	m.registry.MustRegister(
+		&m.state,
+		collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	)
 	m.passes.WithLabelValues("success")
 	m.passes.WithLabelValues("failure")
 	for _, action := range result.Actions {
@@ -104,8 +110,10 @@ func (m *Metrics) pass(r *result.Result, totals reconcile.Totals, took time.Dura
 }
 
 var (
-	phaseDescription    = prometheus.NewDesc("channeld_addon_state", "1 for the state that each addon is in.", []string{"addon", "state"}, nil)
-	revisionDescription = prometheus.NewDesc("channeld_revision_info", "1 for the revision that was last read.", []string{"revision"}, nil)
+	phaseDescription = prometheus.NewDesc(
+		"channeld_addon_state", "1 for the state that each addon is in.", []string{"addon", "state"}, nil)
+	revisionDescription = prometheus.NewDesc(
+		"channeld_revision_info", "1 for the revision that was last read.", []string{"revision"}, nil)
 )
 
 // stateCollector swaps all its series at once, so a scrape never sees an addon
@@ -126,9 +134,11 @@ func (c *stateCollector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	for _, addon := range totals.Addons {
 		phase := cmp.Or(addon.Phase, record.Waiting)
-		metrics <- prometheus.MustNewConstMetric(phaseDescription, prometheus.GaugeValue, 1, printable.Line(addon.Name), string(phase))
+		name := printable.Line(addon.Name)
+		metrics <- prometheus.MustNewConstMetric(phaseDescription, prometheus.GaugeValue, 1, name, string(phase))
 	}
 	if totals.Revision != "" {
-		metrics <- prometheus.MustNewConstMetric(revisionDescription, prometheus.GaugeValue, 1, printable.Line(totals.Revision))
+		revision := printable.Line(totals.Revision)
+		metrics <- prometheus.MustNewConstMetric(revisionDescription, prometheus.GaugeValue, 1, revision)
 	}
 }

@@ -12,10 +12,11 @@ import (
 	"channeld.io/channeld/internal/source/revision"
 )
 
-// ChannelName returns the name of a source's channel where the user gave none:
-// the channel file's metadata.name, else the source's base name. A source that is
-// in no state to say keeps the name under which a record knows it.
-func ChannelName(ctx context.Context, connection *live.Connection, namespace string, loaded *revision.Revision) (string, error) {
+// ChannelName returns the name of a source's channel if the user has given none. That is the channel file's
+// metadata.name, or else the source's base name. A source that is unreadable or empty keeps the name of its record.
+func ChannelName(
+	ctx context.Context, connection *live.Connection, namespace string, loaded *revision.Revision,
+) (string, error) {
 	c := loaded.Channel
 	if c == nil || c.File == "" && !c.AllFilesYield() {
 		states, err := record.Channels(ctx, connection, namespace)
@@ -23,7 +24,9 @@ func ChannelName(ctx context.Context, connection *live.Connection, namespace str
 			return "", errors.Join(loaded.Err, err)
 		}
 		for _, name := range slices.Sorted(maps.Keys(states)) {
-			if state := states[name]; state.Source == loaded.Location.Shown && (c == nil || len(c.Addons) == 0 || c.YieldsNothing(state.ChannelFile)) {
+			state := states[name]
+			hasNoName := c == nil || len(c.Addons) == 0 || c.YieldsNothing(state.ChannelFile)
+			if state.Source == loaded.Location.Shown && hasNoName {
 				return name, nil
 			}
 		}

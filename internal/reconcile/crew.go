@@ -96,7 +96,8 @@ func (w *crew) start(ctx context.Context, snapshot *env.Snapshot) {
 	if len(labels) == 0 {
 		return
 	}
-	order := stages.NewOrder(labels, plan.StageCount, func(done, total int) { c.env.ShowProgress("applying", done, total) })
+	showProgress := func(done, total int) { c.env.ShowProgress("applying", done, total) }
+	order := stages.NewOrder(labels, plan.StageCount, showProgress)
 	lookups := addon.NewLookups(ctx, c.env, snapshot.Desired, labels)
 	rediscover := sync.OnceValues(func() (*cluster.Catalog, error) { return c.env.Connection.Refresh(ctx) })
 	for _, label := range labels {

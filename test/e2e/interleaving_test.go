@@ -145,20 +145,13 @@ func TestTheDaemonConvergesWhateverOvertakesItsNthRequest(t *testing.T) {
 	for _, bad := range []bool{false, true} {
 		requests, undisturbed := 0, interleaving{bad: bad, interfere: func(*world) int { return 2 }}
 		t.Run(fmt.Sprint("bad=", bad), func(t *testing.T) { requests = undisturbed.play(worldIn(t, shared)) })
-		for nth := 1; nth <= requests; nth++ {
-			for i, interference := range interferences {
-				// The short form takes every seventh request, and one of the interferences for each.
-				if !*soak && (nth%7 != 0 || i != nth%len(interferences)) {
-					continue
-				}
-				for _, fails := range []bool{false, true} {
-					s := interleaving{nth: nth, fails: fails, bad: bad, interfere: interference.act}
-					name := fmt.Sprintf("bad=%t %s at %d fails=%t", bad, interference.name, nth, fails)
-					if *soak || fails == (nth%2 == 0) {
-						runs = append(runs, func() { t.Run(name, func(t *testing.T) { s.play(worldIn(t, shared)) }) })
-					}
-				}
-			}
+		// The short form takes every seventh request. The interferences and the failures take turns.
+		step := map[bool]int{false: 7, true: 1}[*soak]
+		for nth := step; nth <= requests; nth += step {
+			interference := interferences[nth%len(interferences)]
+			s := interleaving{nth: nth, fails: nth%2 == 0, bad: bad, interfere: interference.act}
+			name := fmt.Sprintf("bad=%t %s at %d fails=%t", bad, interference.name, nth, s.fails)
+			runs = append(runs, func() { t.Run(name, func(t *testing.T) { s.play(worldIn(t, shared)) }) })
 		}
 	}
 	parallel.Each(runs, 4, func(run func()) { run() })

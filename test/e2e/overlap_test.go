@@ -276,7 +276,9 @@ func TestARetryIsCarriedOutOnceThoughItsRequestCannotBeRemoved(t *testing.T) {
 	w.awaitStatus("Degraded")
 	first := w.uid("Job/job")
 	w.channeld(0, "retry", "a")
-	w.eventually("the Job has run again", func() bool { return !slices.Contains([]string{"", first}, w.field("Job/job", ".metadata.uid")) })
+	w.eventually("the Job has run again", func() bool {
+		return !slices.Contains([]string{"", first}, w.field("Job/job", ".metadata.uid"))
+	})
 	second := w.uid("Job/job")
 	w.awaitField("Job/job", `.status.conditions[?(@.type=="Failed")].status`, "True")
 	before := refusals.Load()

@@ -67,7 +67,8 @@ func (in *input) noteUncovered(outcome *result.Pruned, candidates []pruner.Candi
 	}
 	for _, object := range in.leftovers {
 		if label := object.Marks().Addon; !covered.Has(object.UID) && !in.facts.Failing.Has(label) {
-			outcome.Note(in.facts.State, label, result.Outcome{Object: object.ID, Action: result.Kept, Reason: "is no longer declared, and no prune entry covers it"})
+			const reason = "is no longer declared, and no prune entry covers it"
+			outcome.Note(in.facts.State, label, result.Outcome{Object: object.ID, Action: result.Kept, Reason: reason})
 		}
 	}
 }

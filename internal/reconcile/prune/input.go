@@ -125,7 +125,9 @@ func (p *Pruner) leftovers(desired *plan.Desired) (leftovers []*live.Object) {
 }
 
 // noteUnfinished tells the brakes whether an addon is wholly applied and healthy. summary may be nil.
-func noteUnfinished(facts *brakes.Facts, addon *plan.Addon, summary *result.Summary, cached func(manifest.ID) *live.Object) {
+func noteUnfinished(
+	facts *brakes.Facts, addon *plan.Addon, summary *result.Summary, cached func(manifest.ID) *live.Object,
+) {
 	if summary == nil || summary.Unknown {
 		// The addon's worker is still at work, so any object that is not in the cluster may be on its way.
 		facts.Busy.Insert(addon.Label)

@@ -57,7 +57,8 @@ func (j *judge) find(ctx context.Context, last found, recheck bool) found {
 	next := found{key: manifest.Hash(parts...)}
 
 	// No watch tells of a list that works again, or of objects without our marks.
-	unwatched := last.err != nil || slices.ContainsFunc(last.candidates, func(c pruner.Candidate) bool { return c.Marks().Channel == "" })
+	isUnmarked := func(c pruner.Candidate) bool { return c.Marks().Channel == "" }
+	unwatched := last.err != nil || slices.ContainsFunc(last.candidates, isUnmarked)
 	if next.key == last.key && (!recheck || !unwatched) {
 		return last
 	}

@@ -42,7 +42,8 @@ func takeBackRules(in *brakes.Facts, cached func(manifest.ID) *live.Object) (rul
 		if recorded := in.State.Addons[label]; recorded == nil || recorded.Prune != nil && recorded.Prune.Auto {
 			continue
 		}
-		spec := pruner.KindSpec{Group: id.Group, Kind: id.Kind, FieldSelector: fields.OneTermEqualSelector("metadata.name", id.Name).String()}
+		byName := fields.OneTermEqualSelector("metadata.name", id.Name)
+		spec := pruner.KindSpec{Group: id.Group, Kind: id.Kind, FieldSelector: byName.String()}
 		if id.Namespace != "" {
 			spec.Namespaces = []string{id.Namespace}
 		}

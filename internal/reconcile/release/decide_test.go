@@ -105,7 +105,8 @@ func TestAReleasesChangesWaitForItsValuesAndItsHooks(t *testing.T) {
 func TestACertificateIsAnnouncedAtTwoThirdsOfItsLife(t *testing.T) {
 	issued := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
 	release := &plan.Release{}
-	release.Certificates = []spec.Certificate{{Template: "tls.yaml", NotBefore: issued, NotAfter: issued.AddDate(0, 0, 30)}}
+	expires := issued.AddDate(0, 0, 30)
+	release.Certificates = []spec.Certificate{{Template: "tls.yaml", NotBefore: issued, NotAfter: expires}}
 	for day, want := range map[int]int{19: 0, 20: 1} {
 		if got := Findings("db", []Decision{{Release: release}}, issued.AddDate(0, 0, day)).Outcomes; len(got) != want {
 			t.Errorf("on day %d, got %v", day, got)

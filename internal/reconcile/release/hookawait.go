@@ -60,7 +60,8 @@ func (r *hookRun) cause(ctx context.Context, hook *plan.Object) string {
 func (r *hookRun) await(ctx context.Context, hook *plan.Object, reached func(*live.Object) bool) (*live.Object, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
-	query := cluster.Query{Kind: hook.GroupKind(), Namespace: hook.Namespace, Fields: fields.OneTermEqualSelector("metadata.name", hook.Name).String(), Content: true}
+	byName := fields.OneTermEqualSelector("metadata.name", hook.Name)
+	query := cluster.Query{Kind: hook.GroupKind(), Namespace: hook.Namespace, Fields: byName.String(), Content: true}
 	changes := make(chan live.Change)
 	pause := r.turn.DiagnoseAfter
 	look := time.NewTimer(pause)

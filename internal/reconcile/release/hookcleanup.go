@@ -52,7 +52,9 @@ func (r *hookRun) remove(ctx context.Context, hooks []*plan.Object, report bool)
 	if slices.ContainsFunc(hooks, isDefinition) {
 		spared, hooks = "defines a kind", slices.DeleteFunc(slices.Clone(hooks), isDefinition)
 	}
-	objects, errs := parallel.Try(hooks, parallel.Requests, func(hook *plan.Object) (*cluster.Object, error) { return r.turn.Connection.Get(ctx, hook.ID) })
+	objects, errs := parallel.Try(hooks, parallel.Requests, func(hook *plan.Object) (*cluster.Object, error) {
+		return r.turn.Connection.Get(ctx, hook.ID)
+	})
 	if err := errors.Join(errs...); err != nil || len(hooks) == 0 {
 		return spared, err
 	}

@@ -77,7 +77,8 @@ func TestHooksRunInOrderAndNoJobRunsTwice(t *testing.T) {
 		if got := strings.Join(s.steps, "; "); got != test.steps {
 			t.Errorf("%s: the steps are %q, want %q", name, got, test.steps)
 		}
-		if run.Stage != test.stage || stoppedAt.Name != test.stoppedAt || (err != nil) != slices.Contains(s.steps, test.fails) {
+		hasFailed := slices.Contains(s.steps, test.fails)
+		if run.Stage != test.stage || stoppedAt.Name != test.stoppedAt || (err != nil) != hasFailed {
 			t.Errorf("%s: ends with %+v at %q, and %v", name, run, stoppedAt.Name, err)
 		}
 	}
@@ -139,7 +140,11 @@ func TestAHookReplacesOnlyWhatIsItsToReplace(t *testing.T) {
 }
 
 func TestAJobIsCreatedWithoutItsTimeToLive(t *testing.T) {
-	const text = "{apiVersion: batch/v1, kind: Job, metadata: {name: a}, spec: {ttlSecondsAfterFinished: 0, suspend: true}}"
+	const text = `
+apiVersion: batch/v1
+kind: Job
+metadata: {name: a}
+spec: {ttlSecondsAfterFinished: 0, suspend: true}`
 	parsed, err := manifest.Parse("a.yaml", []byte(text))
 	if err != nil {
 		t.Fatal(err)

@@ -46,7 +46,8 @@ func copyCABundles(from, to any) (copied []string) {
 		items, _ := from.([]any)
 		for _, item := range to {
 			// A webhook that has been renamed still has the same server.
-			if at := slices.IndexFunc(items, func(other any) bool { return untyped.Name(other) == untyped.Name(item) }); len(items) > 0 {
+			hasSameName := func(other any) bool { return untyped.Name(other) == untyped.Name(item) }
+			if at := slices.IndexFunc(items, hasSameName); len(items) > 0 {
 				copied = append(copied, copyCABundles(items[max(at, 0)], item)...)
 			}
 		}

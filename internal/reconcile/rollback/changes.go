@@ -27,7 +27,8 @@ func testable(changes []plan.Step) []plan.Step {
 		}
 	}
 	return slices.DeleteFunc(slices.Clone(changes), func(s plan.Step) bool {
-		return s.Object.Hook != nil || kinds.Has(s.Object.GroupKind()) || namespaces.Has(s.Object.Namespace) || admission && !isAdmission(s)
+		needsAnotherChange := kinds.Has(s.Object.GroupKind()) || namespaces.Has(s.Object.Namespace)
+		return s.Object.Hook != nil || needsAnotherChange || admission && !isAdmission(s)
 	})
 }
 
@@ -46,7 +47,8 @@ func migration(addon *plan.Addon, changes []plan.Step, releases map[manifest.Rel
 	for _, release := range addon.Releases {
 		recorded, installed := releases[release.Key]
 		for _, hook := range release.Hooks {
-			onUpgrade := slices.Contains(hook.Hook.Events, manifest.PreUpgrade) || slices.Contains(hook.Hook.Events, manifest.PostUpgrade)
+			events := hook.Hook.Events
+			onUpgrade := slices.Contains(events, manifest.PreUpgrade) || slices.Contains(events, manifest.PostUpgrade)
 			if recorded.Run.Content != release.Content && hook.RunsToCompletion() && (onUpgrade || !installed) {
 				return "it runs the hook " + hook.String()
 			}

@@ -34,7 +34,8 @@ func TestARollbackLeavesWhatCannotBeTakenBack(t *testing.T) {
 	const common = `{apiVersion: v1, kind: ConfigMap, metadata: {name: config}, data: {a: VALUE}};
 {apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {a: hunter2}};
 {apiVersion: batch/v1, kind: Job, metadata: {name: migrate}, spec: {a: VALUE}};
-{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: hook}, webhooks: [{name: a, clientConfig: {caBundle: VALUE, url: VALUE}}]}`
+{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingWebhookConfiguration, metadata: {name: hook},
+  webhooks: [{name: a, clientConfig: {caBundle: VALUE, url: VALUE}}]}`
 	good := contentOf(t, strings.ReplaceAll(common, "VALUE", "old"))
 	bad := contentOf(t, strings.ReplaceAll(common, "VALUE", "new")+`;
 {apiVersion: v1, kind: ConfigMap, metadata: {name: added}};
@@ -54,7 +55,9 @@ func TestARollbackLeavesWhatCannotBeTakenBack(t *testing.T) {
 		}
 	}
 	got := fmt.Sprint(applied, left, takenBack.UnsortedList())
-	if want := "[map[a:old] <nil> <nil> [map[clientConfig:map[caBundle:new url:old] name:a]]] [key migrate adopted new] [ConfigMap added]"; got != want {
+	const want = "[map[a:old] <nil> <nil> [map[clientConfig:map[caBundle:new url:old] name:a]]] " +
+		"[key migrate adopted new] [ConfigMap added]"
+	if got != want {
 		t.Errorf("got  %s\nwant %s", got, want)
 	}
 	if objects[0].Digest != good.Objects[0].Digest || objects[3].Digest == good.Objects[3].Digest {

@@ -10,7 +10,8 @@ import (
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
 func TestContentIsGoodOrBadByWhatHasBeenSeenOfIt(t *testing.T) {
-	// A health check every 10 s: h is healthy, ? unknown, D degraded, a digit unhealthy at that stage, and _ no check at all.
+	// A health check every 10 s: h is healthy, ? unknown, D degraded, a digit unhealthy at that stage,
+	// and _ no check at all.
 	for checks, want := range map[string]string{
 		"1hhhhh":     "good",
 		"hhhh":       "",

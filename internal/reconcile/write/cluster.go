@@ -86,7 +86,8 @@ func (c *Cluster) EnsureNamespace(ctx context.Context, name string) (bool, error
 		return false, err
 	}
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-	_, err = c.Connection.Core.Namespaces().Create(ctx, namespace, metav1.CreateOptions{FieldManager: cluster.FieldManager})
+	options := metav1.CreateOptions{FieldManager: cluster.FieldManager}
+	_, err = c.Connection.Core.Namespaces().Create(ctx, namespace, options)
 	if apierrors.IsAlreadyExists(err) {
 		return false, nil
 	}
