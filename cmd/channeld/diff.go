@@ -19,7 +19,7 @@ import (
 	"channeld.io/channeld/pkg/channel"
 )
 
-// diffFlags are those of diff alone.
+// diffFlags are the flags that only the diff command has.
 type diffFlags struct {
 	readOnly bool
 	base     string
@@ -48,7 +48,7 @@ Exit codes: 0 no difference, 1 differences, 2 failed.`,
 				compare = a.compareWithBase
 			}
 			r, base, err := compare(ctx, &t, d, args[0])
-			// A CI job posts whatever is printed, so a failure is part of that.
+			// A CI job posts whatever is printed. So with -o, a failure is printed as part of the report.
 			if _, isUsage := errors.AsType[*exit](err); isUsage || err != nil && d.output.name == "" {
 				return failure(exitDiffFailed, err)
 			} else if err != nil {
@@ -66,7 +66,8 @@ Exit codes: 0 no difference, 1 differences, 2 failed.`,
 	flags.BoolVar(&d.readOnly, "read-only", false, "compare without dry runs, which need the right to write")
 	flags.BoolVar(&t.options.AllowMassPrune, "allow-mass-prune", false, massPruneHelp)
 	flags.StringVar(&d.base, "base", "", "compare with another `source`, and not with a cluster")
-	flags.StringVar(&t.loadOptions.KubeVersion, "kube-version", "", "with --base, the `version` of Kubernetes for charts and for kubernetesVersion")
+	flags.StringVar(&t.loadOptions.KubeVersion, "kube-version", "",
+		"with --base, the `version` of Kubernetes for charts and for kubernetesVersion")
 	flags.StringArrayVar(&d.addons, "addon", nil, "show only the addon with this `name`; it repeats")
 	addSkipSecrets(flags, &t.loadOptions)
 	d.output.addTo(command, "print the result as json, yaml, or markdown for a pull request", "markdown")
@@ -74,7 +75,9 @@ Exit codes: 0 no difference, 1 differences, 2 failed.`,
 	return command
 }
 
-func (a *app) compareWithCluster(ctx context.Context, t *target, d diffFlags, location string) (r *result.Result, base string, err error) {
+func (a *app) compareWithCluster(
+	ctx context.Context, t *target, d diffFlags, location string,
+) (r *result.Result, base string, err error) {
 	if t.loadOptions.KubeVersion != "" {
 		return nil, "", usage("--kube-version goes with --base: a cluster tells its own")
 	}
@@ -90,15 +93,17 @@ func (a *app) compareWithCluster(ctx context.Context, t *target, d diffFlags, lo
 	engine := t.start(ctx, convergence)
 	defer engine.Stop()
 	r = t.converge(ctx, engine, convergence)
-	if !t.loadOptions.SkipSecrets || r.Err != nil || t.latest.Channel == nil {
-		return r, "", nil //nolint:nilerr // the result tells of its own error
+	if t.loadOptions.SkipSecrets && r.Err == nil && t.latest.Channel != nil {
+		unread := review.UnreadSecrets(t.latest.Channel, engine.Stored().Addons, engine.CheckSchema)
+		r.Outcomes = append(r.Outcomes, unread...)
 	}
-	r.Outcomes = append(r.Outcomes, review.UnreadSecrets(t.latest.Channel, engine.Stored().Addons, engine.CheckSchema)...)
 	return r, "", nil
 }
 
-func (a *app) compareWithBase(ctx context.Context, t *target, d diffFlags, location string) (r *result.Result, base string, err error) {
-	// Both have the same random values, and one name, so that only what is written differs.
+func (a *app) compareWithBase(
+	ctx context.Context, t *target, d diffFlags, location string,
+) (r *result.Result, base string, err error) {
+	// Both sources get the same generated values and the same name, so that only their files cause differences.
 	options := t.loadOptions
 	options.GeneratedValues = &helm.SharedValues{}
 	t.latest, err = a.loadAlone(ctx, location, withTokenFor(location, location, d.base, options), &t.variables)
@@ -141,8 +146,8 @@ func (a *app) printDiff(report review.Report, r *result.Result, output format) e
 	return nil
 }
 
-// withTokenFor returns the options for one of two sources. The token is for the host of
-// the first that has one.
+// withTokenFor returns the options for loading location, which is either source or base. The token is sent to only one
+// host: the host of source if source is an HTTP URL, and otherwise the host of base.
 func withTokenFor(location, source, base string, options revision.Options) revision.Options {
 	hostOf := func(text string) string {
 		if a, err := address.Parse(text); err == nil && strings.HasPrefix(a.URL.Scheme, "http") {

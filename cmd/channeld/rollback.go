@@ -51,14 +51,16 @@ does it, or this command if none is alive.`,
 			if daemon, err := store.Holder(ctx); err != nil || daemon != "" {
 				return err
 			}
-			err = store.Hold(ctx, record.Command, func(ctx context.Context) error { return a.rollBack(ctx, store, state, convergence) })
+			work := func(ctx context.Context) error { return a.rollBack(ctx, store, state, convergence) }
+			err = store.Hold(ctx, record.Command, work)
 			if _, daemonIsAlive := errors.AsType[*record.BusyError](err); daemonIsAlive {
 				return nil
 			}
 			return err
 		}),
 	}
-	addTimeout(command.Flags(), &convergence.Timeout, "how long to wait for the objects to be applied, if no daemon is alive")
+	addTimeout(command.Flags(), &convergence.Timeout,
+		"how long to wait for the objects to be applied, if no daemon is alive")
 	return command
 }
 
@@ -68,7 +70,9 @@ func previousContent(ctx context.Context, store *record.Store, state *record.Sta
 	suspension, suspended := store.Controls().Suspended(label, time.Now())
 	switch {
 	case addon.Rollback == nil:
-		return previous, fmt.Errorf("nothing of addon %s is kept: ask for that with rollbackAfter, the annotation %s or --rollback-after", addon.Name, manifest.RollbackAfterAnnotation)
+		const advice = "ask for that with rollbackAfter, the annotation " +
+			manifest.RollbackAfterAnnotation + " or --rollback-after"
+		return previous, fmt.Errorf("nothing of addon %s is kept: %s", addon.Name, advice)
 	case !found:
 		return previous, fmt.Errorf("addon %s has no good content before its present one", addon.Name)
 	case suspended:
@@ -76,19 +80,24 @@ func previousContent(ctx context.Context, store *record.Store, state *record.Sta
 	}
 	content, err := kept.Store{Record: store}.Get(ctx, previous)
 	if err != nil {
-		return previous, fmt.Errorf("the Secrets that keep addon %s at revision %.12s: %w", addon.Name, previous.Revision, err)
+		const format = "the Secrets that keep addon %s at revision %.12s: %w"
+		return previous, fmt.Errorf(format, addon.Name, previous.Revision, err)
 	}
 	needed, err := content.NeededSecrets()
 	for id, found := range store.Connection.LookUp(ctx, needed) {
 		if found.Object == nil && found.Err == nil {
-			return previous, fmt.Errorf("revision %.12s of addon %s needs %s, which is gone, and no Secret's values are kept: create it again, or revert the commit", previous.Revision, addon.Name, id)
+			const format = "revision %.12s of addon %s needs %s, which is gone, and no Secret's values are kept: " +
+				"create it again, or revert the commit"
+			return previous, fmt.Errorf(format, previous.Revision, addon.Name, id)
 		}
 	}
 	return previous, err
 }
 
-// rollBack runs passes with no source, which leave alone all that is not kept.
-func (a *app) rollBack(ctx context.Context, store *record.Store, state *record.State, convergence *daemon.Convergence) error {
+// rollBack runs passes without a source. Such passes apply only kept contents, and leave everything else as it is.
+func (a *app) rollBack(
+	ctx context.Context, store *record.Store, state *record.State, convergence *daemon.Convergence,
+) error {
 	engine := reconcile.Start(ctx, store.Connection, env.Options{
 		Channel:        store.Channel,
 		Named:          true,
@@ -100,7 +109,11 @@ func (a *app) rollBack(ctx context.Context, store *record.Store, state *record.S
 		DiagnoseAfter:  diagnoseAfter,
 	}, reconcile.Driver{Notify: convergence.Notify})
 	defer engine.Stop()
-	unread := &revision.Revision{Err: plan.ErrUnread, Location: source.Location{Shown: state.Source, Query: state.Query}, Inputs: &source.Inputs{}}
+	unread := &revision.Revision{
+		Err:      plan.ErrUnread,
+		Location: source.Location{Shown: state.Source, Query: state.Query},
+		Inputs:   &source.Inputs{},
+	}
 	convergence.Watching, convergence.Waiting = true, a.out.waiting
 	convergence.Pass = func(_ context.Context, round daemon.Round) *result.Result {
 		return engine.Pass(reconcile.Request{Revision: unread, Retry: round.Retry})

@@ -43,7 +43,14 @@ It serves /healthz, /readyz and /metrics.`,
 			if err != nil {
 				return usage("%w", err)
 			}
-			d := &daemon.Daemon{Connection: t.connection, Follower: follower, Options: t.options, Interval: interval, Metrics: metrics, Hangups: hangup.Signals()}
+			d := &daemon.Daemon{
+				Connection: t.connection,
+				Follower:   follower,
+				Options:    t.options,
+				Interval:   interval,
+				Metrics:    metrics,
+				Hangups:    hangup.Signals(),
+			}
 			if receiver.URLFile != "" {
 				receiver.Client, err = fetch.NewDirectClient(t.loadOptions.Source.Options)
 				if err := cmp.Or(err, receiver.Check()); err != nil {
@@ -78,13 +85,18 @@ It serves /healthz, /readyz and /metrics.`,
 	t.addRollbackFlag()
 	flags := command.Flags()
 	flags.StringVar(&listen, "listen", ":8080", "the `address` of the HTTP endpoints; empty for none")
-	flags.StringVar(&hookListen, "hook-listen", "", "an `address` at which POST /hook makes the daemon look at the source now")
-	flags.StringVar(&hookSecretFile, "hook-secret-file", "", "a `file` with the secret of GitHub's or GitLab's webhook, which is also its bearer token")
-	flags.StringVar(&receiver.URLFile, "notify-url-file", "", "a `file` with a URL, such as Slack's, that is told when addons break and recover")
+	flags.StringVar(&hookListen, "hook-listen", "",
+		"an `address` at which POST /hook makes the daemon look at the source now")
+	flags.StringVar(&hookSecretFile, "hook-secret-file", "",
+		"a `file` with the secret of GitHub's or GitLab's webhook, which is also its bearer token")
+	flags.StringVar(&receiver.URLFile, "notify-url-file", "",
+		"a `file` with a URL, such as Slack's, that is told when addons break and recover")
 	flags.StringVar(&receiver.Cluster, "notify-name", "", "the cluster's `name` in notifications")
 	command.MarkFlagsRequiredTogether("hook-listen", "hook-secret-file")
-	addDuration(flags, &interval, "interval", time.Minute, 10*time.Millisecond, "how often to poll a remote source, and to read a directory though no change was noticed")
-	addDuration(flags, &t.options.PruneDelay, "prune-delay", 10*time.Second, 0, "delete an object only once it has been missing from the source for this long")
+	addDuration(flags, &interval, "interval", time.Minute, 10*time.Millisecond,
+		"how often to poll a remote source, and to read a directory though no change was noticed")
+	addDuration(flags, &t.options.PruneDelay, "prune-delay", 10*time.Second, 0,
+		"delete an object only once it has been missing from the source for this long")
 	return command
 }
 
@@ -95,7 +107,12 @@ func serve(ctx context.Context, what, address string, handler http.Handler) (at 
 	}
 	log := klog.FromContext(ctx)
 	log.Info("Serving", "what", what, "address", listener.Addr().String(), "version", buildVersion())
-	server := &http.Server{Handler: handler, ReadTimeout: 10 * time.Second, WriteTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute}
+	server := &http.Server{
+		Handler:      handler,
+		ReadTimeout:  10 * time.Second,
+		WriteTimeout: 30 * time.Second,
+		IdleTimeout:  2 * time.Minute,
+	}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			log.Error(err, "The HTTP endpoints have stopped")

@@ -19,7 +19,7 @@ import (
 
 const massPruneHelp = "lift the brakes on an empty or wholly new source, on emptied files and on mass deletes"
 
-// diagnoseAfter is short, so that even a short --timeout ends with the cause.
+// diagnoseAfter is short, so that even with a short --timeout the error says why an object is unready.
 const diagnoseAfter = 2 * time.Second
 
 func (a *app) syncCommand() *cobra.Command {
@@ -48,13 +48,15 @@ For a dry run, see diff.`,
 	flags.BoolVar(&convergence.Wait, "wait", false, "also wait until everything is healthy, and what was deleted is gone")
 	addTimeout(flags, &convergence.Timeout, "how long to wait for health, and for addons that others depend on")
 	flags.BoolVar(&t.options.AllowMassPrune, "allow-mass-prune", false, massPruneHelp)
-	addDuration(flags, &t.options.PruneDelay, "prune-delay", 0, 0, "delete an object only once it has been missing from the source for this long")
+	addDuration(flags, &t.options.PruneDelay, "prune-delay", 0, 0,
+		"delete an object only once it has been missing from the source for this long")
 	return command
 }
 
 func (a *app) sync(ctx context.Context, t *target, convergence *daemon.Convergence) error {
 	c := t.latest.Channel
-	t.options.Watch = c != nil && (convergence.Wait || slices.ContainsFunc(c.Addons, func(addon *channel.Addon) bool { return addon.Wait || len(addon.DependsOn) > 0 }))
+	needsHealth := func(addon *channel.Addon) bool { return addon.Wait || len(addon.DependsOn) > 0 }
+	t.options.Watch = c != nil && (convergence.Wait || slices.ContainsFunc(c.Addons, needsHealth))
 	t.options.DiagnoseAfter = diagnoseAfter
 	var longestTrial time.Duration
 	for _, addon := range cmp.Or(c, &channel.Channel{}).Addons {
@@ -62,7 +64,7 @@ func (a *app) sync(ctx context.Context, t *target, convergence *daemon.Convergen
 		longestTrial = max(longestTrial, after)
 	}
 	t.options.Watch = t.options.Watch || longestTrial > 0
-	// The time must not run out just before a rollback.
+	// The default timeout grows by the longest trial, so that the command does not end just before a rollback.
 	if !t.command.Flags().Changed("timeout") {
 		convergence.Timeout += longestTrial
 	}
@@ -70,7 +72,7 @@ func (a *app) sync(ctx context.Context, t *target, convergence *daemon.Convergen
 	name := t.options.Channel
 	store := record.Store{Connection: t.connection, Namespace: a.stateNamespace, Channel: name}
 	err := store.Hold(ctx, record.Command, func(ctx context.Context) error {
-		// Whoever held the Lease meanwhile may have drawn and saved the same values.
+		// The previous holder of the Lease may have generated and saved values for the same charts in the meantime.
 		if t.options.Rendering.Drew() {
 			t.options.Rendering.Record.Forget()
 			t.renderAgain(ctx)
@@ -81,7 +83,7 @@ func (a *app) sync(ctx context.Context, t *target, convergence *daemon.Convergen
 			return t.converge(ctx, engine, convergence)
 		}
 		r := converge()
-		// Only the record has told that an addon is on trial.
+		// The record has shown that an addon is on trial. A trial needs health checks, so run again with watches.
 		if r.Unjudged && r.Err == nil {
 			t.options.Watch = true
 			r, _ = converge().After(r)

@@ -24,14 +24,18 @@ const defaultPruneLimit = 50
 
 func addSourceFlags(flags *pflag.FlagSet, options *source.Options) {
 	flags.BoolVar(&options.AllowHTTP, "allow-http", false, "fetch plain http:// URLs of other hosts than this one")
-	flags.StringVar(&options.TokenFile, "token-file", "", "a `file` with a token for the source's host, read for each fetch")
+	flags.StringVar(&options.TokenFile, "token-file", "",
+		"a `file` with a token for the source's host, read for each fetch")
 	flags.StringVar(&options.CAFile, "ca-file", "", "a PEM `file` of authorities to trust for URLs, besides the system's")
-	flags.StringVar(&options.SSHKeyFile, "ssh-key-file", "", "a `file` with the private key for git over SSH (default: your ssh-agent)")
-	flags.StringVar(&options.KnownHostsFile, "known-hosts-file", "", "a `file` with the keys of the SSH hosts to trust (default: ~/.ssh/known_hosts)")
+	flags.StringVar(&options.SSHKeyFile, "ssh-key-file", "",
+		"a `file` with the private key for git over SSH (default: your ssh-agent)")
+	flags.StringVar(&options.KnownHostsFile, "known-hosts-file", "",
+		"a `file` with the keys of the SSH hosts to trust (default: ~/.ssh/known_hosts)")
 }
 
 func addSkipSecrets(flags *pflag.FlagSet, options *revision.Options) {
-	flags.BoolVar(&options.SkipSecrets, "skip-secrets", false, "decrypt nothing and read no Secret, and say what that leaves out")
+	flags.BoolVar(&options.SkipSecrets, "skip-secrets", false,
+		"decrypt nothing and read no Secret, and say what that leaves out")
 }
 
 // target is a source and the cluster that it is for.
@@ -41,7 +45,7 @@ type target struct {
 	variables   variableFlags
 	options     env.Options
 	connection  *live.Connection
-	// loader and latest are those of a command that runs once.
+	// loader and latest are set only by commands that run once. The daemon has its own loader.
 	loader *revision.Loader
 	latest *revision.Revision
 }
@@ -55,16 +59,19 @@ func (t *target) addFlags(command *cobra.Command) {
 	command.MarkFlagsMutuallyExclusive("no-vars", "var")
 	command.MarkFlagsMutuallyExclusive("no-vars", "vars-from")
 	t.options.PruneLimit = defaultPruneLimit
-	flags.Var(percentage{&t.options.PruneLimit}, "prune-limit", "hold the deletes if more than 10 objects and more than this share of the channel would go")
-	flags.BoolVar(&t.options.Adopt, "adopt", false, "take objects that belong to another channel, a Helm release or an Argo CD application")
+	flags.Var(percentage{&t.options.PruneLimit}, "prune-limit",
+		"hold the deletes if more than 10 objects and more than this share of the channel would go")
+	flags.BoolVar(&t.options.Adopt, "adopt", false,
+		"take objects that belong to another channel, a Helm release or an Argo CD application")
 }
 
-// addRollbackFlag is for the commands that write.
+// addRollbackFlag adds --rollback-after, which only the commands that write have.
 func (t *target) addRollbackFlag() {
-	addDuration(t.command.Flags(), &t.options.RollbackAfter, "rollback-after", 0, manifest.ShortestRollbackAfter, "roll back any addon whose new content fails, or stays unhealthy with no progress for this long")
+	addDuration(t.command.Flags(), &t.options.RollbackAfter, "rollback-after", 0, manifest.ShortestRollbackAfter,
+		"roll back any addon whose new content fails, or stays unhealthy with no progress for this long")
 }
 
-// connect makes the clients, and no request.
+// connect creates the clients. It makes no request.
 func (t *target) connect(a *app, wrappers ...transport.WrapperFunc) (err error) {
 	t.options.Channel, t.options.Named = a.channel, a.channel != ""
 	t.options.StateNamespace = a.stateNamespace
@@ -85,14 +92,19 @@ func (t *target) connect(a *app, wrappers ...transport.WrapperFunc) (err error) 
 	muteKustomize()
 	t.options.Rendering = &helm.Cluster{
 		Reader: &live.Reader{Connection: t.connection},
-		Record: &helm.Record{Connection: t.connection, StateNamespace: a.stateNamespace, Channel: a.channel, Namespace: t.options.Namespace},
+		Record: &helm.Record{
+			Connection:     t.connection,
+			StateNamespace: a.stateNamespace,
+			Channel:        a.channel,
+			Namespace:      t.options.Namespace,
+		},
 	}
 	t.loadOptions.Cluster = t.options.Rendering
 	return nil
 }
 
-// read is how a command that runs once begins: it reads the source while it asks
-// the cluster what it serves, and then knows the channel's name.
+// read is the first step of a command that runs once. It loads the source and runs API discovery at the same time, and
+// then determines the channel's name.
 func (t *target) read(ctx context.Context, a *app, location string) error {
 	collectGarbageRarely()
 	if err := t.connect(a); err != nil {
@@ -122,14 +134,16 @@ func (t *target) start(ctx context.Context, convergence *daemon.Convergence) *re
 	return reconcile.Start(ctx, t.connection, t.options, reconcile.Driver{Notify: convergence.Notify})
 }
 
-// converge runs passes until another would gain nothing.
-func (t *target) converge(ctx context.Context, engine *reconcile.Engine, convergence *daemon.Convergence) *result.Result {
+// converge runs passes until another pass would make no progress.
+func (t *target) converge(
+	ctx context.Context, engine *reconcile.Engine, convergence *daemon.Convergence,
+) *result.Result {
 	convergence.Pass = func(ctx context.Context, round daemon.Round) *result.Result {
 		if round.Reload {
 			t.latest = t.loader.Load(ctx, source.Poll)
 		}
 		r := engine.Pass(reconcile.Request{Revision: t.latest, Retry: round.Retry, Fresh: t.options.Writes()})
-		// A chart may render otherwise for what the pass has written, such as a new kind.
+		// A chart may render differently because of what the pass has written, such as a new CRD.
 		isChange := func(o result.Outcome) bool { return o.Action.Changes() }
 		wrote := t.options.Writes() && slices.ContainsFunc(r.Outcomes, isChange)
 		if r.Err == nil && (wrote && t.options.Rendering.Used() || r.Next[result.Reload].Now) && t.renderAgain(ctx) {
@@ -140,7 +154,8 @@ func (t *target) converge(ctx context.Context, engine *reconcile.Engine, converg
 	return convergence.Converge(ctx)
 }
 
-// renderAgain asks the cluster anew for what the source depends on, and reports whether that makes another revision.
+// renderAgain loads the source again, with fresh answers from the cluster. It reports whether the revision has
+// changed.
 func (t *target) renderAgain(ctx context.Context) bool {
 	t.options.Rendering.Reader.Forget()
 	before := t.latest

@@ -46,7 +46,7 @@ channel file is checked. A chart's lookup finds nothing. Fields are checked by t
 	return command
 }
 
-// loadAlone reads a source with no cluster.
+// loadAlone loads a source without a cluster.
 func (a *app) loadAlone(
 	ctx context.Context, location string, options revision.Options, variables *variableFlags,
 ) (loaded *revision.Revision, err error) {

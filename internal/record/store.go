@@ -33,7 +33,7 @@ type Store struct {
 	// PollRequested is optional. The store calls it before Changed if the PollRequest control has a new value.
 	PollRequested func()
 
-	// busy is held while the record is read or written. It guards the fields below it.
+	// busy is held while the record is read or written. It guards the other fields of this group.
 	busy    sync.Mutex
 	data    storedData
 	encoder encoder

@@ -17,7 +17,7 @@ type Choice struct {
 	All      bool
 }
 
-// labelsIn returns the labels of the chosen addons. It is never nil without an error.
+// labelsIn returns the labels of the chosen addons. The result is nil only if there is an error.
 func (c Choice) labelsIn(state *record.State, channel string) ([]string, error) {
 	chosen := []string{}
 	for _, name := range c.Addons {
@@ -48,7 +48,8 @@ func (c Choice) checkDaemon(daemon string, state *record.State, chosen []string)
 	}
 	for _, label := range chosen {
 		if addon := state.Addons[label]; addon != nil && !addon.Left {
-			return fmt.Errorf("%s still declares addon %s and would put it back: remove the addon from the source, or stop the daemon", daemon, addon.Name)
+			const advice = "remove the addon from the source, or stop the daemon"
+			return fmt.Errorf("%s still declares addon %s and would put it back: %s", daemon, addon.Name, advice)
 		}
 	}
 	return nil

@@ -1,5 +1,5 @@
-// Package uninstall removes addons without a source. It takes every object that is
-// marked with them, under the guards, but with no spec and no brake: a person has asked.
+// Package uninstall removes addons without reading a source. It deletes every object that is marked as part of the
+// addons. The guards apply. Prune specs and brakes do not apply, because a person has asked for the deletes.
 package uninstall
 
 import (
@@ -31,13 +31,13 @@ type Uninstall struct {
 	// Finalizers are stripped from the objects that are deleted.
 	Finalizers []string
 	DryRun     bool
-	// Daemon names the daemon that holds the Lease, if the caller does not. The
-	// record is then left to it, and what it declares is refused.
+	// Daemon names the daemon that holds the Lease. It is empty if the caller holds the Lease. With a daemon, the
+	// uninstall does not write the record, and refuses to remove an addon that the daemon still declares.
 	Daemon string
-	// Progress is told of each delete, from any goroutine.
+	// Progress is called before each delete, from any goroutine.
 	Progress func(step string, done, total int)
 
-	// chosen are worked out once, since the record forgets addons as they go.
+	// chosen are the labels of the addons to remove. They are computed once, because a removed addon leaves the record.
 	chosen []string
 	ledger result.Ledger
 }
@@ -80,7 +80,7 @@ func (u *Uninstall) Pass(ctx context.Context) *result.Result {
 	}
 	writer.SendEvents(ctx, r.Outcomes)
 	next := u.nextRecord(*state, cache)
-	// They go first: once the record no longer names them, a second run would not look.
+	// The kept contents are deleted first. Once the record no longer names them, a second run would not delete them.
 	if inUse := kept.Digests(&next); u.All || !inUse.Equal(kept.Digests(state)) {
 		r.Err = writer.DropKept(ctx, inUse)
 	}
@@ -91,11 +91,11 @@ func (u *Uninstall) Pass(ctx context.Context) *result.Result {
 	return r
 }
 
-// observe lists the channel's objects, and returns its record with all their places.
+// observe lists the channel's objects. It returns a copy of the state that covers the places of all these objects.
 func (u *Uninstall) observe(ctx context.Context, state *record.State, cache *live.Cache) (_ *record.State, err error) {
 	tracker := live.NewTracker(u.Store.Connection, cache, nil)
 	scope := state.Scope()
-	if state.FullPass.IsZero() { // the record is lost
+	if state.FullPass.IsZero() { // The record is lost, so every kind has to be searched.
 		scope, err = tracker.Sweep(ctx, scope)
 		if err != nil {
 			return nil, err
@@ -114,7 +114,9 @@ func (u *Uninstall) observe(ctx context.Context, state *record.State, cache *liv
 	return &widened, nil
 }
 
-func (u *Uninstall) find(ctx context.Context, p *pruner.Pruner, state *record.State, cache *live.Cache) ([]pruner.Candidate, error) {
+func (u *Uninstall) find(
+	ctx context.Context, p *pruner.Pruner, state *record.State, cache *live.Cache,
+) ([]pruner.Candidate, error) {
 	if u.chosen == nil {
 		chosen, err := u.labelsIn(state, u.Store.Channel)
 		if err != nil {
@@ -122,7 +124,7 @@ func (u *Uninstall) find(ctx context.Context, p *pruner.Pruner, state *record.St
 		}
 		u.chosen, u.ledger = chosen, result.NewLedger(state)
 	}
-	// Asked in every pass, since an addon may come back while its objects are deleted.
+	// Every pass checks this, because an addon may come back to the source while its objects are being deleted.
 	if err := u.checkDaemon(u.Daemon, state, u.chosen); err != nil {
 		return nil, err
 	}
@@ -134,7 +136,7 @@ func (u *Uninstall) find(ctx context.Context, p *pruner.Pruner, state *record.St
 	}
 	unlisted := cache.Unlisted()
 	for _, rule := range rules {
-		// An operator must not go while its resources cannot be seen.
+		// An operator must not be deleted while its custom resources cannot be listed.
 		if err := unlisted[rule.GroupKind()]; err != nil {
 			return nil, err
 		}
@@ -155,7 +157,7 @@ func (u *Uninstall) judge(ctx context.Context, p *pruner.Pruner, candidates []pr
 	return verdicts
 }
 
-// progress returns a function to call before each of some deletes.
+// progress returns a function to call before each delete. total is the number of deletes.
 func (u *Uninstall) progress(total int) func(*cluster.Object) error {
 	var done atomic.Int64
 	return func(*cluster.Object) error {
@@ -164,9 +166,11 @@ func (u *Uninstall) progress(total int) func(*cluster.Object) error {
 	}
 }
 
-// stripFinalizers comes after the deletes, when no controller can add one again. It
-// reports whether it has stripped any.
-func (u *Uninstall) stripFinalizers(ctx context.Context, writer *write.Cluster, verdicts []pruner.Verdict) (stripped bool) {
+// stripFinalizers runs after the deletes, because no controller can add a finalizer to a terminating object. It
+// reports whether it has stripped any finalizer.
+func (u *Uninstall) stripFinalizers(
+	ctx context.Context, writer *write.Cluster, verdicts []pruner.Verdict,
+) (stripped bool) {
 	outcomes := parallel.Map(verdicts, parallel.Requests, func(v pruner.Verdict) finalizers.Outcome {
 		if v.Decision != pruner.Deleted && v.Decision != pruner.Terminating {
 			return finalizers.Outcome{}
@@ -203,7 +207,14 @@ func (u *Uninstall) nextRecord(state record.State, cache *live.Cache) record.Sta
 			continue
 		}
 		kinds := result.Narrow(addon, nil, cache.OfAddon(label), cache.Unlisted())
-		state.Addons[label] = &record.Addon{Name: addon.Name, Phase: record.Leaving, Left: true, Selector: addon.Selector, Kinds: kinds, Prune: &pruner.PruneSpec{Auto: true}}
+		state.Addons[label] = &record.Addon{
+			Name:     addon.Name,
+			Phase:    record.Leaving,
+			Left:     true,
+			Selector: addon.Selector,
+			Kinds:    kinds,
+			Prune:    &pruner.PruneSpec{Auto: true},
+		}
 		if len(kinds) == 0 {
 			delete(state.Addons, label)
 		}

@@ -8,7 +8,8 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// History returns the revisions that have changed something, or else one addon, the latest first.
+// History returns the revisions that have changed something, the latest first. If addon is not empty, it returns only
+// the changes of that addon.
 func (s *Status) History(addon string) []record.Revision {
 	history := []record.Revision{}
 	for _, revision := range s.state.History {
@@ -25,7 +26,7 @@ func (s *Status) History(addon string) []record.Revision {
 	return history
 }
 
-// Find returns an error for a name that is no addon's.
+// Find returns an error if the channel has no addon with the name.
 func (s *Status) Find(addon string) error {
 	_, err := s.state.Find(addon)
 	return err
@@ -34,7 +35,7 @@ func (s *Status) Find(addon string) error {
 // Contains reports whether the channel is at a revision, or at a commit that is known to contain it.
 func (s *Status) Contains(revision string) bool { return s.state.Contains(revision) }
 
-// FirstSeen returns when the cluster first had a revision, as far as it remembers, or zero.
+// FirstSeen returns when the cluster first had a revision. It returns zero if the record does not have the revision.
 func (s *Status) FirstSeen(revision string) (first time.Time) {
 	if s.Revision == revision {
 		return s.state.RevisionSince

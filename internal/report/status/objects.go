@@ -16,15 +16,20 @@ import (
 	"channeld.io/channeld/pkg/pruner"
 )
 
-// Objects returns an addon's live objects, with their health. Of the kinds that have
-// none, and so of Secrets, only the metadata is read. The errors are those of single kinds.
+// Objects returns an addon's live objects with their health, and an error for each list that has failed. For kinds
+// that have no health, such as Secrets, it reads only the metadata.
 func (s *Status) Objects(ctx context.Context, connection *live.Connection, addon string) ([]*live.Object, []error) {
 	label := manifest.LabelValue(addon)
 	var queries []cluster.Query
 	for kind, namespaces := range cmp.Or(s.state.Addons[label], &record.Addon{}).Scope() {
 		for namespace := range namespaces {
 			selector := pruner.ChannelSelector(s.Channel) + "," + manifest.AddonLabel + "=" + label
-			queries = append(queries, cluster.Query{Kind: kind, Namespace: namespace, Labels: selector, Content: manifest.HasHealth(kind)})
+			queries = append(queries, cluster.Query{
+				Kind:      kind,
+				Namespace: namespace,
+				Labels:    selector,
+				Content:   manifest.HasHealth(kind),
+			})
 		}
 	}
 	found, errs := parallel.Try(queries, parallel.Requests, func(query cluster.Query) (objects []*live.Object, err error) {
@@ -33,7 +38,7 @@ func (s *Status) Objects(ctx context.Context, connection *live.Connection, addon
 			return nil
 		})
 		if errors.Is(err, cluster.ErrNotServed) {
-			connection.Forget() // it may be newer than what discovery said
+			connection.Forget() // The kind may be newer than the cached discovery data.
 		}
 		return objects, err
 	})

@@ -1,4 +1,4 @@
-// Package status says how a channel stands, from the cluster alone.
+// Package status reports the state of a channel. It reads only the cluster, and needs no source.
 package status
 
 import (
@@ -46,24 +46,25 @@ type Addon struct {
 	Held      int          `json:"held"`
 	Changed   time.Time    `json:"changed,omitzero"`
 	DependsOn []string     `json:"dependsOn,omitempty"`
-	// RolledBackFrom is the revision that has been taken back. Revision is then the good one.
+	// RolledBackFrom is the revision that has been rolled back. Revision is then the good revision.
 	RolledBackFrom string `json:"rolledBackFrom,omitempty"`
 	// GoodAt is when a content on trial becomes good, if it stays healthy.
 	GoodAt time.Time `json:"goodAt,omitzero"`
 }
 
-// Problem is an error, a held delete or a wait, with the way out.
+// Problem is an error, a held delete or a wait. Its message says how to resolve it.
 type Problem struct {
 	Type    result.Action `json:"type"`
 	Addon   string        `json:"addon,omitempty"`
 	Object  manifest.ID   `json:"object,omitzero"`
 	Message string        `json:"message"`
-	// Brake names the brake that holds a delete, and Cause the object for whose sake a guard does.
+	// Brake names the brake that holds a delete. If a guard holds the delete, Cause is the object that the guard
+	// protects.
 	Brake string      `json:"brake,omitempty"`
 	Cause manifest.ID `json:"cause,omitzero"`
 }
 
-// Read returns the status of the store's channel or, if addon is set, of that one.
+// Read returns the status of the store's channel. If addon is not empty, the status covers only that addon.
 func Read(ctx context.Context, store *record.Store, addon string) (*Status, error) {
 	state, err := store.Require(ctx)
 	if err != nil {
@@ -76,8 +77,17 @@ func Read(ctx context.Context, store *record.Store, addon string) (*Status, erro
 	}
 	controls := store.Controls()
 	s := &Status{
-		Channel: store.Channel, Source: state.Source, Revision: state.Revision, LastFullPass: state.FullPass, Hold: state.Hold,
-		Controls: controls.Describe(state, time.Now()), Addons: []Addon{}, Problems: []Problem{}, OmittedProblems: state.Omitted, state: state, retrying: sets.KeySet(controls.Retries),
+		Channel:         store.Channel,
+		Source:          state.Source,
+		Revision:        state.Revision,
+		LastFullPass:    state.FullPass,
+		Controls:        controls.Describe(state, time.Now()),
+		Hold:            state.Hold,
+		Addons:          []Addon{},
+		Problems:        []Problem{},
+		OmittedProblems: state.Omitted,
+		state:           state,
+		retrying:        sets.KeySet(controls.Retries),
 	}
 	s.Daemon, err = store.Holder(ctx)
 	if err != nil {
@@ -85,7 +95,15 @@ func Read(ctx context.Context, store *record.Store, addon string) (*Status, erro
 	}
 	for label, a := range state.Addons {
 		_, suspended := controls.Suspended(label, time.Now())
-		row := Addon{Name: a.Name, State: a.CurrentPhase(suspended), Revision: a.Revision, Objects: a.Objects, Held: a.Held, Changed: a.Changed, DependsOn: a.DependsOn}
+		row := Addon{
+			Name:      a.Name,
+			State:     a.CurrentPhase(suspended),
+			Revision:  a.Revision,
+			Objects:   a.Objects,
+			Held:      a.Held,
+			Changed:   a.Changed,
+			DependsOn: a.DependsOn,
+		}
 		if r := a.Rollback; r.IsBack() {
 			row.RolledBackFrom = r.Back.FromRevision
 		} else if r.OnTrial() && !r.Trial.HealthySince.IsZero() {
@@ -106,7 +124,7 @@ func Read(ctx context.Context, store *record.Store, addon string) (*Status, erro
 	return s, nil
 }
 
-// Only drops what concerns other addons. s may be nil.
+// Only removes the rows and the problems of all other addons. s may be nil.
 func (s *Status) Only(addon string) {
 	if s == nil {
 		return
@@ -116,18 +134,19 @@ func (s *Status) Only(addon string) {
 	s.Problems = slices.DeleteFunc(s.Problems, func(p Problem) bool { return isOther(p.Addon) })
 }
 
-// Addon returns nil if there is none with a name. s may be nil.
+// Addon returns the row of the addon with a name, or nil. s may be nil.
 func (s *Status) Addon(name string) *Addon {
 	if s == nil {
 		return nil
 	}
-	if at, found := slices.BinarySearchFunc(s.Addons, name, func(a Addon, name string) int { return strings.Compare(a.Name, name) }); found {
+	byName := func(a Addon, name string) int { return strings.Compare(a.Name, name) }
+	if at, found := slices.BinarySearchFunc(s.Addons, name, byName); found {
 		return &s.Addons[at]
 	}
 	return nil
 }
 
-// Urgent returns the first problem of each addon that will not pass by itself. s may be nil.
+// Urgent returns, for each addon, the first problem that will not end by itself. s may be nil.
 func (s *Status) Urgent() (urgent []Problem) {
 	told := sets.New[string]()
 	for _, p := range cmp.Or(s, &Status{}).Problems {
@@ -150,7 +169,8 @@ const shortestRevision = 4
 // CheckRevision refuses an abbreviation that would match revisions by chance.
 func CheckRevision(revision string) error {
 	if revision != "" && (len(revision) < shortestRevision || strings.Trim(revision, "0123456789abcdef") != "") {
-		return fmt.Errorf("%q is not a commit or a revision: give at least %d of its hexadecimal digits", revision, shortestRevision)
+		const format = "%q is not a commit or a revision: give at least %d of its hexadecimal digits"
+		return fmt.Errorf(format, revision, shortestRevision)
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ var (
 	errRolledBack = errors.New("is RolledBack")
 )
 
-// IsFinal reports whether more time would not have helped a wait that has ended with an error.
+// IsFinal reports whether an error from Wait is a failure that more waiting would not have fixed.
 func IsFinal(err error) bool { return errors.Is(err, errDegraded) || errors.Is(err, errRolledBack) }
 
 // Goal is what a wait is for, besides health. Each field is optional.
@@ -35,9 +35,11 @@ type Goal struct {
 	Good bool
 }
 
-// Wait returns the status once all is applied and healthy. When the time is up it returns the last with what was lacking.
-// waiting is shown each status that falls short.
-func Wait(ctx context.Context, store *record.Store, goal Goal, timeout time.Duration, waiting func(*Status)) (*Status, error) {
+// Wait returns the status once everything is applied and healthy. After the timeout, it returns the last status and an
+// error that says what was still missing. It calls waiting with each status that it reads.
+func Wait(
+	ctx context.Context, store *record.Store, goal Goal, timeout time.Duration, waiting func(*Status),
+) (*Status, error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	cache := live.NewCache(store.Channel, store.Namespace)
@@ -80,7 +82,7 @@ func (s *Status) lacks(goal Goal) error {
 			return errors.New(problem.Message)
 		}
 	}
-	// A failure that more time will not mend comes first, whichever addon has it.
+	// A final failure of any addon is reported before an addon that only needs more time.
 	for _, check := range []func(Addon, Goal) error{s.hasFailed, s.isUnfinished} {
 		for _, addon := range s.Addons {
 			if err := check(addon, goal); err != nil {
@@ -91,7 +93,7 @@ func (s *Status) lacks(goal Goal) error {
 	return nil
 }
 
-// isStale reports whether an addon's state may be about something older than the revision or the last retry.
+// isStale reports whether an addon's phase may be older than the channel's revision or the addon's last retry.
 func (s *Status) isStale(addon Addon) bool {
 	label := manifest.LabelValue(addon.Name)
 	return s.state.Addons[label].Stale || s.retrying.Has(label)
@@ -124,7 +126,7 @@ func (s *Status) isUnfinished(addon Addon, goal Goal) error {
 	return nil
 }
 
-// checkHealth does for the applied addons what a daemon would do, if one were alive.
+// checkHealth checks the health of the applied addons. It is needed when no daemon is alive to do that.
 func (s *Status) checkHealth(
 	ctx context.Context, connection *live.Connection, tracker *live.Tracker, cache *live.Cache,
 ) error {
@@ -172,7 +174,7 @@ func (s *Status) conditionsOf(
 	return conditions
 }
 
-// hooksOf counts an addon's hooks, which need not exist, and reports whether one has failed.
+// hooksOf counts an addon's hooks, and reports whether a hook has failed. The objects of hooks need not exist.
 func (s *Status) hooksOf(addon Addon) (count int, failed bool) {
 	for _, release := range s.state.Releases {
 		if release.Addon == manifest.LabelValue(addon.Name) {

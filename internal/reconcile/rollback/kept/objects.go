@@ -11,11 +11,11 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Content is an addon's objects at one revision. Clusters store it.
+// Content is an addon's objects at one revision. Clusters store it, so its JSON form must stay compatible.
 type Content struct {
 	Objects []manifest.Saved `json:"objects"`
-	// Added are the objects that it, and the contents since the good one before it, have
-	// created. Only those does a rollback delete: the rest was there before, perhaps as another addon's.
+	// Added are the objects that have been created since the previous good content. A rollback deletes only these
+	// objects. Any other object existed before, perhaps as part of another addon.
 	Added []manifest.ID `json:"added,omitempty"`
 }
 
@@ -28,7 +28,8 @@ func NeverTakenBack(kind schema.GroupKind) bool {
 		kind == manifest.Secret
 }
 
-// ContentOf keeps only the names of what a rollback leaves as it is, and so no Secret's value.
+// ContentOf returns the content to keep for an addon. Of the objects that a rollback leaves as they are, it keeps only
+// the names. So the content never holds the values of a Secret.
 func ContentOf(addon *plan.Addon, added []manifest.ID) *Content {
 	content := &Content{Added: slices.SortedFunc(maps.Keys(sets.New(added...)), manifest.ID.Compare)}
 	for _, object := range addon.Objects {
@@ -44,7 +45,7 @@ func ContentOf(addon *plan.Addon, added []manifest.ID) *Content {
 // LeftAsItIs is the manifest.Object.Skip of an object that a rollback neither applies nor deletes.
 const LeftAsItIs = "left as it is by a rollback"
 
-// Restore returns a content as it was applied, for an addon whose source cannot be read.
+// Restore returns the content's objects as they were applied. It needs no source.
 func (c *Content) Restore() (objects []*manifest.Object, err error) {
 	for _, saved := range c.Objects {
 		object := saved.Skipped(LeftAsItIs)
@@ -59,8 +60,8 @@ func (c *Content) Restore() (objects []*manifest.Object, err error) {
 	return objects, nil
 }
 
-// NeededSecrets returns those of the content's own Secrets that its other objects name. A
-// rollback cannot bring one back that has been pruned.
+// NeededSecrets returns the content's own Secrets that its other objects refer to. A rollback cannot bring back such a
+// Secret once it has been pruned.
 func (c *Content) NeededSecrets() ([]manifest.ID, error) {
 	objects, err := c.Restore()
 	own, named := sets.New[manifest.ID](), sets.New[manifest.ID]()

@@ -17,7 +17,7 @@ import (
 // partSize leaves room under a Secret's 1 MiB.
 const partSize = 900 << 10
 
-// ErrLost is for a content that is missing or damaged.
+// ErrLost is the error for a kept content that is missing or damaged.
 var ErrLost = errors.New("missing or damaged")
 
 // Packed is a content as it is stored: gzipped JSON, in parts.
@@ -26,11 +26,11 @@ type Packed struct {
 	parts [][]byte
 }
 
-// Pack gives the same bytes for the same content.
+// Pack encodes a content for storage. The same content always gives the same bytes.
 func Pack(content *Content, id, revision string) Packed {
 	var packed bytes.Buffer
 	zipper := gzip.NewWriter(&packed)
-	// The manifests have been parsed, and a buffer takes anything.
+	// This cannot fail: the manifests have been parsed before, and a write to a buffer always succeeds.
 	_ = errors.Join(json.NewEncoder(zipper).Encode(content), zipper.Close())
 	parts := slices.Collect(slices.Chunk(packed.Bytes(), partSize))
 	return Packed{record.Kept{Content: id, Revision: revision, Digest: digestOf(packed.Bytes()), Parts: len(parts)}, parts}

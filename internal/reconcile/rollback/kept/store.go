@@ -20,11 +20,11 @@ import (
 const (
 	secretType = "channeld.io/kept"
 	dataKey    = "part"
-	// digestLabel has the content's record.Kept.Digest.
+	// digestLabel is the label whose value is the content's record.Kept.Digest.
 	digestLabel = "channeld.io/kept"
 )
 
-// Store is a channel's kept contents.
+// Store reads and writes a channel's kept contents.
 type Store struct{ Record *record.Store }
 
 func (s Store) secrets() typedcorev1.SecretInterface {
@@ -35,7 +35,7 @@ func (s Store) nameOf(content record.Kept, part int) string {
 	return fmt.Sprintf("%s-kept-%s-%d", s.Record.ID().Name, content.Digest, part)
 }
 
-// Put also mends a content that is damaged.
+// Put stores a content. It overwrites existing Secrets, and so also repairs a content that is damaged.
 func (s Store) Put(ctx context.Context, packed Packed) error {
 	for i, part := range packed.parts {
 		secret := &corev1.Secret{
@@ -57,7 +57,7 @@ func (s Store) Put(ctx context.Context, packed Packed) error {
 	return nil
 }
 
-// Get returns ErrLost unless trying again may help.
+// Get reads a content. It returns ErrLost for any failure that a retry cannot fix.
 func (s Store) Get(ctx context.Context, content record.Kept) (*Content, error) {
 	var data []byte
 	for i := range content.Parts {
@@ -72,7 +72,7 @@ func (s Store) Get(ctx context.Context, content record.Kept) (*Content, error) {
 	return unpack(content, data)
 }
 
-// Digests returns those of the contents that a state, which may be nil, has use for.
+// Digests returns the digests of the contents that a state still needs. state may be nil.
 func Digests(state *record.State) sets.Set[string] {
 	digests := sets.New[string]()
 	for _, addon := range cmp.Or(state, &record.State{}).Addons {
@@ -83,12 +83,14 @@ func Digests(state *record.State) sets.Set[string] {
 	return digests
 }
 
-// Sweep deletes all contents but those with some digests.
+// Sweep deletes all kept contents whose digests are not in inUse.
 func (s Store) Sweep(ctx context.Context, inUse sets.Set[string]) error {
-	secrets := s.Record.Connection.Metadata.Resource(corev1.SchemeGroupVersion.WithResource("secrets")).Namespace(s.Record.Namespace)
-	stored, err := secrets.List(ctx, metav1.ListOptions{LabelSelector: manifest.RecordLabel + "=" + s.Record.Channel + "," + digestLabel})
+	resource := corev1.SchemeGroupVersion.WithResource("secrets")
+	secrets := s.Record.Connection.Metadata.Resource(resource).Namespace(s.Record.Namespace)
+	selector := manifest.RecordLabel + "=" + s.Record.Channel + "," + digestLabel
+	stored, err := secrets.List(ctx, metav1.ListOptions{LabelSelector: selector})
 	if apierrors.IsForbidden(err) {
-		return nil // then it has none
+		return nil // An account that may not list Secrets is taken to have kept no content.
 	} else if err != nil {
 		return fmt.Errorf("looking for kept objects: %w", err)
 	}
@@ -97,7 +99,8 @@ func (s Store) Sweep(ctx context.Context, inUse sets.Set[string]) error {
 		if inUse.Has(secret.Labels[digestLabel]) {
 			continue
 		}
-		if err := secrets.Delete(ctx, secret.Name, *metav1.NewPreconditionDeleteOptions(string(secret.UID))); err != nil && !apierrors.IsNotFound(err) {
+		sameUID := metav1.NewPreconditionDeleteOptions(string(secret.UID))
+		if err := secrets.Delete(ctx, secret.Name, *sameUID); err != nil && !apierrors.IsNotFound(err) {
 			errs = append(errs, fmt.Errorf("deleting kept objects: %w", err))
 		}
 	}

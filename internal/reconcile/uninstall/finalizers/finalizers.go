@@ -15,16 +15,18 @@ import (
 	"channeld.io/channeld/pkg/manifest"
 )
 
-// Outcome is what became of one object.
+// Outcome is the result of Strip for one object.
 type Outcome struct {
 	ID       manifest.ID
 	Stripped bool
 	Err      error
 }
 
-// Find returns the objects of the kinds, in all namespaces, that match a label
-// selector and have a finalizer.
-func Find(ctx context.Context, client *cluster.Client, name, selector string, kinds []schema.GroupKind) ([]*cluster.Object, error) {
+// Find returns the objects of the given kinds, in all namespaces, that match a label selector and have the named
+// finalizer.
+func Find(
+	ctx context.Context, client *cluster.Client, name, selector string, kinds []schema.GroupKind,
+) ([]*cluster.Object, error) {
 	found, errs := parallel.Try(kinds, parallel.Requests, func(kind schema.GroupKind) ([]*cluster.Object, error) {
 		return client.List(ctx, cluster.Query{Kind: kind, Labels: selector})
 	})
@@ -37,6 +39,7 @@ func Find(ctx context.Context, client *cluster.Client, name, selector string, ki
 // finalizer that is added at the same moment survives.
 func Strip(ctx context.Context, client *cluster.Client, object *cluster.Object, names []string) Outcome {
 	outcome := Outcome{ID: object.ID}
+	isNamed := func(name string) bool { return slices.Contains(names, name) }
 	current, backoff := object, retry.DefaultRetry
 	backoff.Steps = 10
 	err := retry.RetryOnConflict(backoff, func() error {
@@ -47,7 +50,7 @@ func Strip(ctx context.Context, client *cluster.Client, object *cluster.Object, 
 				return err
 			}
 		}
-		kept := slices.DeleteFunc(append([]string{}, current.Finalizers...), func(name string) bool { return slices.Contains(names, name) })
+		kept := slices.DeleteFunc(append([]string{}, current.Finalizers...), isNamed)
 		if len(kept) == len(current.Finalizers) {
 			return nil
 		}
