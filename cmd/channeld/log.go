@@ -28,7 +28,7 @@ func startLog(format string, verbosity int) error {
 		klog.SetSlogLogger(slog.New(slog.NewTextHandler(stderr, options)))
 		return nil
 	case "json":
-		// slog's JSON leaves DEL and the C1 controls as they are, and terminals act on those.
+		// slog's JSON leaves DEL and the C1 controls as they are, and terminals act on them.
 		options.ReplaceAttr = func(_ []string, attr slog.Attr) slog.Attr {
 			if _, isError := attr.Value.Any().(error); isError || attr.Value.Kind() == slog.KindString {
 				attr.Value = slog.StringValue(printable.Line(attr.Value.String()))

@@ -73,7 +73,7 @@ func (a *app) sync(ctx context.Context, t *target, convergence *daemon.Convergen
 	store := record.Store{Connection: t.connection, Namespace: a.stateNamespace, Channel: name}
 	err := store.Hold(ctx, record.Command, func(ctx context.Context) error {
 		// The previous holder of the Lease may have generated and saved values for the same charts in the meantime.
-		if t.options.Rendering.Drew() {
+		if t.options.Rendering.HasGenerated() {
 			t.options.Rendering.Record.Forget()
 			t.renderAgain(ctx)
 		}

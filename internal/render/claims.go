@@ -13,7 +13,7 @@ import (
 // has generated values. The data in a volume may be locked with a generated password, so the
 // Secrets must not be pruned while the claims exist.
 func tieToClaims(release spec.Release, objects []*manifest.Object) {
-	if release.DrawsName == "" {
+	if release.GeneratedSecretName == "" {
 		return
 	}
 	var claims []string

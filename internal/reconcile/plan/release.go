@@ -51,5 +51,5 @@ func releasesOf(addon *Addon) (releases []*Release) {
 
 // KeepsGeneratedValuesIn reports whether an object is the Secret that keeps the release's generated values.
 func (r *Release) KeepsGeneratedValuesIn(object *Object) bool {
-	return object.GroupKind() == manifest.Secret && object.Name == r.DrawsName
+	return object.GroupKind() == manifest.Secret && object.Name == r.GeneratedSecretName
 }

@@ -61,7 +61,7 @@ func (s situation) decide() Decision {
 	values := find(steps, func(step *plan.Step) bool { return release.KeepsGeneratedValuesIn(step.Object) })
 	if recorded.Run.Count == 0 && !s.regenerated && wouldRotate(values, steps) {
 		holdBack(steps, plan.Step{Reason: "waits for " + values.Object.String(), Blocker: plan.NeedsPerson}, nil)
-		*values = values.Blocked(plan.NeedsPerson, spec.DrawsMissing(values.Object.ID))
+		*values = values.Blocked(plan.NeedsPerson, spec.GeneratedSecretMissing(values.Object.ID))
 		return Decision{Release: release}
 	}
 	entry := nextEntry(release, recorded, stateOf(release, steps))

@@ -18,7 +18,7 @@ func newSituation(t *testing.T) situation {
 	t.Helper()
 	values, secret, job := object(t, "Secret", "values"), object(t, "Secret", "main"), hook(t, "Job", "migrate", "")
 	release := &plan.Release{Content: "new", Hooks: []*plan.Object{job}}
-	release.Key, release.IsUpgrade, release.DrawsName = key, true, values.Name
+	release.Key, release.IsUpgrade, release.GeneratedSecretName = key, true, values.Name
 	installed := record.Release{Upgraded: true, Run: record.Run{Count: 1, Content: "old", Stage: record.Finished}}
 	return situation{
 		release: release,

@@ -227,7 +227,7 @@ func (a *attempt) storedValue(ctx context.Context, call string) ([]byte, error) 
 		return nil, err
 	}
 	if stored.missing() && a.needsStoredValues && !a.cluster.mayRedraw(a.request.Key) {
-		return nil, errors.New(spec.DrawsMissing(generatedSecretID(a.request.Key)))
+		return nil, errors.New(spec.GeneratedSecretMissing(generatedSecretID(a.request.Key)))
 	}
 	key := a.keyOf(call)
 	if a.isProbe && trackedText(key, stored.Values[key]) != "" {

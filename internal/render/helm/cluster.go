@@ -33,7 +33,7 @@ type Cluster struct {
 	Reader *live.Reader
 	Record *Record
 
-	used, drew atomic.Bool
+	used, hasGenerated atomic.Bool
 
 	mu        sync.Mutex
 	generated map[manifest.ReleaseKey]generatedValues
@@ -46,8 +46,8 @@ type Cluster struct {
 // Used reports whether anything has been rendered that depends on the cluster.
 func (c *Cluster) Used() bool { return c.used.Load() }
 
-// Drew reports whether a chart has generated a new value in this process.
-func (c *Cluster) Drew() bool { return c.drew.Load() }
+// HasGenerated reports whether a chart has generated a new value in this process.
+func (c *Cluster) HasGenerated() bool { return c.hasGenerated.Load() }
 
 // Forget drops everything that was read or generated. Call it when another process has held the Lease.
 func (c *Cluster) Forget() {
@@ -189,7 +189,7 @@ func (c *Cluster) keep(ctx context.Context, a *attempt) (*render.Rendering, erro
 		all = before.over(generatedValues{Values: a.generated, Homes: a.newHomes(before)})
 		c.remember(key, all)
 		if len(all.Values) > len(before.Values) {
-			c.drew.Store(true)
+			c.hasGenerated.Store(true)
 		}
 	}
 	if !all.missing() {
@@ -197,7 +197,7 @@ func (c *Cluster) keep(ctx context.Context, a *attempt) (*render.Rendering, erro
 		if err != nil {
 			return nil, about(a.request.Chart, err)
 		}
-		rendering.GeneratedSecret, rendering.Release.DrawsName = secret, secret.Name
+		rendering.GeneratedSecret, rendering.Release.GeneratedSecretName = secret, secret.Name
 		inUse := all.certificates(func(key, digest string) bool {
 			return a.generated[key] != nil || slices.Contains(a.foundValues, digest)
 		})

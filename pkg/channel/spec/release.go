@@ -18,9 +18,9 @@ type Release struct {
 	IsUpgrade bool
 	// Digest covers the objects as the chart has rendered them, before kustomize changes them.
 	Digest string
-	// DrawsName is the name of the Secret that stores the release's generated values, or empty.
-	DrawsName    string
-	Certificates []Certificate
+	// GeneratedSecretName is the name of the Secret that stores the release's generated values, or empty.
+	GeneratedSecretName string
+	Certificates        []Certificate
 	// LookedUp holds the ContentDigest of each of the release's own objects that lookup has read.
 	LookedUp map[manifest.ID]string
 }
@@ -34,8 +34,9 @@ func ContentDigest(object *unstructured.Unstructured) string {
 	return manifest.Hash(fmt.Sprint(content))
 }
 
-// DrawsMissing returns advice for a release that is installed but has lost the Secret with its generated values.
-func DrawsMissing(secret manifest.ID) string {
+// GeneratedSecretMissing returns advice for a release that is installed but has lost the Secret with its
+// generated values.
+func GeneratedSecretMissing(secret manifest.ID) string {
 	return "the release is installed, and " + secret.String() + ", which keeps its random values, is missing. " +
 		"If it has been renamed, give it its old name with releaseName or channeld.io/release-name. " +
 		"If not, restore that Secret, or run channeld retry --redraw for the addon, " +
