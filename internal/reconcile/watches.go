@@ -10,6 +10,7 @@ import (
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/reconcile/write"
 	"channeld.io/channeld/internal/record"
+	"channeld.io/channeld/pkg/manifest"
 )
 
 // newEnv connects a channel to its cluster, and to the news that watches bring.
@@ -25,7 +26,7 @@ func newEnv(connection *live.Connection, options env.Options, c *channel) *env.E
 		news := watches{c}
 		e.Store.Changed = func() { news.tell(result.Everything) }
 		e.Store.PollRequested = func() { c.driver.Notify(result.Push) }
-		changed = news.changed
+		changed, c.traffic.Ended = news.changed, news.applied
 	}
 	e.Tracker = live.NewTracker(connection, e.Cache, changed)
 
@@ -37,7 +38,7 @@ func newEnv(connection *live.Connection, options env.Options, c *channel) *env.E
 	return e
 }
 
-// watches turns what watches see into turns. Its methods run in the watches' goroutines.
+// watches turns what watches see into turns. Any goroutine may call its methods.
 type watches struct{ channel *channel }
 
 func (w watches) tell(subject result.Subject) {
@@ -45,6 +46,14 @@ func (w watches) tell(subject result.Subject) {
 		c.post(func() { c.queue.AddNews(subject) })
 	} else {
 		c.driver.Notify(subject)
+	}
+}
+
+// applied makes up for the watches, which report nothing of channeld's own applies. If an object has moved to another
+// addon while its apply was under way, that addon has to undo the apply.
+func (w watches) applied(id manifest.ID, sender string) {
+	if declared := w.channel.env.Latest().Desired.Objects[id]; declared != nil && declared.Marks.Addon != sender {
+		w.tell(result.Subject(declared.Marks.Addon))
 	}
 }
 

@@ -6,7 +6,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -285,4 +287,68 @@ func TestARetryIsCarriedOutOnceThoughItsRequestCannotBeRemoved(t *testing.T) {
 	d.resync()
 	equal(t, "whether the request was seen again", refusals.Load() > before, true)
 	equal(t, "the Job", w.uid("Job/job"), second)
+}
+
+func TestALateApplyOfAMoveThatHasBeenRevertedIsUndone(t *testing.T) {
+	t.Parallel()
+	for name, answerIsLate := range map[string]bool{"the answer comes first": false, "the event comes first": true} {
+		t.Run(name, func(t *testing.T) {
+			w := newWorld(t)
+			var armed atomic.Bool
+			isMove := once(&armed, applyOf("moved"))
+			arrived, released := make(chan struct{}), make(chan struct{})
+			w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
+				if !isMove(r) {
+					next.ServeHTTP(rw, r)
+					return
+				}
+				close(arrived)
+				<-released
+				answer := httptest.NewRecorder()
+				next.ServeHTTP(answer, r)
+				if answerIsLate {
+					<-time.After(200 * time.Millisecond) // The delay lets the watch's event overtake the answer.
+				}
+				maps.Copy(rw.Header(), answer.Header())
+				rw.WriteHeader(answer.Code)
+				_, _ = answer.Body.WriteTo(rw)
+			})
+			git := newPublisher(w)
+			original := configMap("moved", "data: {a: original}")
+			git.publish(files{"a.yaml": anchor, "b.yaml": original})
+			d := w.runOn(git.link)
+			d.awaitLog(passFinished)
+
+			armed.Store(true)
+			git.publish(files{"a.yaml": anchor + "\n---\n" + configMap("moved", "data: {a: moved}"), "b.yaml": account("b")})
+			<-arrived
+			git.publish(files{"a.yaml": anchor, "b.yaml": original, "c.yaml": account("c")})
+			w.awaitPresent("ServiceAccount/c")
+			awaitRenewals(w, 1)
+			d.after(func() { close(released) }, `"object":"ConfigMap $NS/moved"`)
+			w.awaitField("ConfigMap/moved", ".data.a", "original")
+		})
+	}
+}
+
+func TestARestoredRecordFromBeforeAnUpgradeLeavesNoHookWaiting(t *testing.T) {
+	w := newWorld(t)
+	commit := func(version string) {
+		hook := namedJob(asHook("hook", "pre-upgrade", 0, ""), "completions: 0,")
+		w.chart("app", "", configMap("main", "data: {a: "+version+"}"), hook)
+		w.awaitField("ConfigMap/main", ".data.a", version)
+		w.channeld(0, "status", "--wait")
+	}
+	w.write("anchor.yaml", anchor)
+	w.run().awaitLog(passFinished)
+	commit("one")
+	older := w.field(recordRef, ".data.state")
+	commit("two")
+	hook, revision := w.uid("Job/hook"), w.status().Revision
+
+	patch, err := json.Marshal(map[string]map[string]string{"data": {"serial": "1", "state": older}})
+	must(t, err)
+	w.patch("backup", recordRef, string(patch))
+	awaitRevision(w, revision)
+	equal(t, "the hook's Job", w.uid("Job/hook"), hook)
 }

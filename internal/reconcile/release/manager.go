@@ -100,9 +100,8 @@ func (m *Manager) RunHooks(ctx context.Context, t *env.Turn, decisions []Decisio
 			continue
 		}
 		wanted.Insert(decision.Key)
-		started := m.progress[decision.Key]
 		isRecorded := t.Record.State().Releases[decision.Key].Run == decision.Due.Run
-		if isRecorded && (started.phase != decision.Due.ID() || started.failure != nil && t.Retry) {
+		if isRecorded && m.needsRunner(decision.Due, t.Retry) {
 			m.start(ctx, t, decision.Due)
 		}
 	}
@@ -112,6 +111,19 @@ func (m *Manager) RunHooks(ctx context.Context, t *env.Turn, decisions []Decisio
 			running.stop()
 			delete(m.progress, key)
 		}
+	}
+}
+
+// needsRunner reports whether a phase that is due has to be started.
+func (m *Manager) needsRunner(due Phase, retry bool) bool {
+	switch started := m.progress[due.Release.Key]; {
+	case started.phase != due.ID():
+		return true
+	case started.failure != nil:
+		return retry
+	default:
+		// A phase that has ended is due again if somebody has restored an older record.
+		return m.runners[due.Release.Key] == nil
 	}
 }
 

@@ -44,7 +44,7 @@ func (c *Cluster) Apply(ctx context.Context, request applier.Request) (_ result.
 	if err != nil {
 		return result.Write{}, err
 	}
-	end := c.Traffic.begin(request.Object.ID)
+	end := c.Traffic.begin(request.Object.ID, request.Object.Labels[manifest.AddonLabel])
 	reply, err := applier.Apply(ctx, c.Connection.Client, request)
 	if reply.Object != nil && reply.Labels[manifest.ChannelLabel] != "" {
 		c.Cache.Wrote(reply.Object)

@@ -12,6 +12,9 @@ import (
 // Traffic tells which applies are under way, and whether writes make progress. The zero value is ready, and a nil
 // Traffic notes nothing. It is safe for concurrent use.
 type Traffic struct {
+	// Ended, if set, is told of each apply that has ended, and of the addon that has sent it.
+	Ended func(id manifest.ID, addon string)
+
 	applying    sync.Map // The keys are of type manifest.ID.
 	lastSuccess atomic.Pointer[time.Time]
 }
@@ -26,7 +29,7 @@ func (t *Traffic) Applying(id manifest.ID) bool {
 func (t *Traffic) LastSuccess() time.Time { return *cmp.Or(t.lastSuccess.Load(), &time.Time{}) }
 
 // begin returns the function to call with the answer to an apply.
-func (t *Traffic) begin(id manifest.ID) (end func(error)) {
+func (t *Traffic) begin(id manifest.ID, addon string) (end func(error)) {
 	if t == nil {
 		return func(error) {}
 	}
@@ -34,6 +37,9 @@ func (t *Traffic) begin(id manifest.ID) (end func(error)) {
 	return func(err error) {
 		t.applying.Delete(id)
 		t.answered(err)
+		if t.Ended != nil {
+			t.Ended(id, addon)
+		}
 	}
 }
 
