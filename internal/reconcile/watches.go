@@ -26,7 +26,7 @@ func newEnv(connection *live.Connection, options env.Options, c *channel) *env.E
 		news := watches{c}
 		e.Store.Changed = func() { news.tell(result.Everything) }
 		e.Store.PollRequested = func() { c.driver.Notify(result.Push) }
-		changed, c.traffic.Ended = news.changed, news.applied
+		changed, c.traffic.Ended = news.changed, news.wrote
 	}
 	e.Tracker = live.NewTracker(connection, e.Cache, changed)
 
@@ -49,9 +49,9 @@ func (w watches) tell(subject result.Subject) {
 	}
 }
 
-// applied makes up for the watches, which report nothing of channeld's own applies. If an object has moved to another
-// addon while its apply was under way, that addon has to undo the apply.
-func (w watches) applied(id manifest.ID, sender string) {
+// wrote makes up for the watches, which report nothing of channeld's own writes. The source may have changed while a
+// write was under way, and the addon that now declares the object must then undo that write.
+func (w watches) wrote(id manifest.ID, sender string) {
 	if declared := w.channel.env.Latest().Desired.Objects[id]; declared != nil && declared.Marks.Addon != sender {
 		w.tell(result.Subject(declared.Marks.Addon))
 	}

@@ -17,6 +17,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
+	"channeld.io/channeld/internal/testing/promises"
 	"channeld.io/channeld/internal/testing/testcluster"
 	"channeld.io/channeld/internal/testing/testremote"
 )
@@ -351,4 +352,25 @@ func TestARestoredRecordFromBeforeAnUpgradeLeavesNoHookWaiting(t *testing.T) {
 	w.patch("backup", recordRef, string(patch))
 	awaitRevision(w, revision)
 	equal(t, "the hook's Job", w.uid("Job/hook"), hook)
+}
+
+func TestAnObjectThatIsDeclaredAgainDuringItsDeleteComesBack(t *testing.T) {
+	w := newWorld(t)
+	arrived, release := stallAt(w, func(r *http.Request) bool { return r.Method == http.MethodDelete })
+	git := newPublisher(w)
+	git.publish(files{"a.yaml": anchor, "b.yaml": account("b")})
+	d := w.runOn(git.link, "--prune-delay", "100ms")
+	d.awaitLog(passFinished)
+	w.breaksPromise(promises.KeepsDeclaredObjects, "the revert comes when the delete has already been sent")
+	first := w.uid("ServiceAccount/b")
+	git.publish(files{"a.yaml": anchor})
+	<-arrived
+
+	git.publish(files{"a.yaml": anchor, "b.yaml": account("b"), "c.yaml": account("c")})
+	w.awaitPresent("ServiceAccount/c")
+	awaitRenewals(w, 1)
+	release()
+	w.eventually("the account has been created again", func() bool {
+		return !slices.Contains([]string{"", first}, w.field("ServiceAccount/b", ".metadata.uid"))
+	})
 }

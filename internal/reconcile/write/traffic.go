@@ -12,7 +12,8 @@ import (
 // Traffic tells which applies are under way, and whether writes make progress. The zero value is ready, and a nil
 // Traffic notes nothing. It is safe for concurrent use.
 type Traffic struct {
-	// Ended, if set, is told of each apply that has ended, and of the addon that has sent it.
+	// Ended, if set, is told of each write to an object once the cache has the outcome. addon is the label of the
+	// addon that has sent an apply. It is empty for a delete or a release.
 	Ended func(id manifest.ID, addon string)
 
 	applying    sync.Map // The keys are of type manifest.ID.
@@ -36,10 +37,14 @@ func (t *Traffic) begin(id manifest.ID, addon string) (end func(error)) {
 	t.applying.Store(id, nil)
 	return func(err error) {
 		t.applying.Delete(id)
-		t.answered(err)
-		if t.Ended != nil {
-			t.Ended(id, addon)
-		}
+		t.ended(id, addon, err)
+	}
+}
+
+func (t *Traffic) ended(id manifest.ID, addon string, err error) {
+	t.answered(err)
+	if t != nil && t.Ended != nil {
+		t.Ended(id, addon)
 	}
 }
 
