@@ -138,7 +138,7 @@ func (d *Daemon) lead(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-// followPushes has the leader look at the source after each call of the webhook, be that this replica or another.
+// followPushes has the leader poll the source after each call of the webhook, whichever replica gets the call.
 func (d *Daemon) followPushes(ctx context.Context) {
 	store := record.Store{Connection: d.Connection, Namespace: d.Options.StateNamespace, Channel: d.Options.Channel}
 	for {
@@ -150,7 +150,7 @@ func (d *Daemon) followPushes(ctx context.Context) {
 		if d.leader.Load() != nil {
 			d.Follower.requestLoad(source.PollAll)
 		} else if err := store.Set(ctx, record.PollRequest, time.Now().UTC().Format(time.RFC3339Nano)); err != nil {
-			klog.FromContext(ctx).Error(err, "Cannot pass a webhook on to the leader, which looks every --interval")
+			klog.FromContext(ctx).Error(err, "Cannot pass a webhook on to the leader, which polls every --interval")
 		}
 	}
 }

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"channeld.io/channeld/internal/testing/promises"
 	"channeld.io/channeld/internal/testing/testcluster"
 )
 
@@ -222,8 +221,6 @@ func TestAnObjectThatChangesItsAPIGroupKeepsItsUID(t *testing.T) {
 		object("events.k8s.io/v1", "Event", "twice", rest, "reportingController: test.io/a", "regarding: {namespace: $NS}"),
 	)
 	w.sync(0).lacks("deleted")
-	// This is a known fault of channeld.
-	w.breaksPromise(promises.SettledSyncIsIdle, "the second sync after a change of API group applies the addon again")
 	w.sync(0).lacks("deleted")
 	equal(t, "the UID", w.uid("Event/twice"), uid)
 }

@@ -30,7 +30,7 @@ type batch struct {
 	turn    *env.Turn
 	answers *mailbox.Box[answer]
 
-	// confirm takes the second look at the source, once.
+	// confirm reads the source again, once.
 	confirm func() *source.Unsettled
 	// kinds and namespaces hold what has to be done once, before the first apply of a kind or of a release. They are
 	// filled before any apply starts.

@@ -36,7 +36,7 @@ type answer struct {
 	cached *live.Object
 	// namespace is the outcome of making sure of a release's Namespace first.
 	namespace result.Outcome
-	// sourceChanged is set if the second look at the source, before a recreate, has found another source.
+	// sourceChanged is set if the second read of the source, before a recreate, has found another source.
 	sourceChanged bool
 }
 

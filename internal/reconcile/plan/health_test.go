@@ -18,18 +18,18 @@ func unreadyDeployment() *live.Object {
 
 func TestPodsAreReadEverMoreRarely(t *testing.T) {
 	object, now := unreadyDeployment(), noon
-	diagnosis, look := plan.NextDiagnosis(nil, object, time.Minute, now)
-	if look {
-		t.Error("a rollout that has just begun is looked into")
+	diagnosis, isDue := plan.NextDiagnosis(nil, object, time.Minute, now)
+	if isDue {
+		t.Error("a rollout that has just begun is diagnosed")
 	}
 	for _, minutes := range []time.Duration{1, 1, 2, 4, 8, 10, 10} {
 		if got := diagnosis.Next.Sub(now); got != minutes*time.Minute {
-			t.Fatalf("the next look is in %s, want %s", got, minutes*time.Minute)
+			t.Fatalf("the next diagnosis is in %s, want %s", got, minutes*time.Minute)
 		}
 		now = diagnosis.Next
-		diagnosis, look = plan.NextDiagnosis(diagnosis, object, time.Minute, now)
-		if !look {
-			t.Fatal("a look that is due is not taken")
+		diagnosis, isDue = plan.NextDiagnosis(diagnosis, object, time.Minute, now)
+		if !isDue {
+			t.Fatal("a diagnosis that is due is not made")
 		}
 	}
 }
@@ -38,13 +38,13 @@ func TestAFailureIsLookedIntoAtOnceAndHealthNever(t *testing.T) {
 	object := unreadyDeployment()
 	diagnosis, _ := plan.NextDiagnosis(nil, object, time.Minute, noon)
 	object.Failed = true
-	diagnosis, look := plan.NextDiagnosis(diagnosis, object, time.Minute, noon)
-	if !look {
+	diagnosis, isDue := plan.NextDiagnosis(diagnosis, object, time.Minute, noon)
+	if !isDue {
 		t.Error("a failure waits for its cause")
 	}
 	object.Unready, object.Failed = "", false
-	diagnosis, look = plan.NextDiagnosis(diagnosis, object, time.Minute, noon.Add(time.Hour))
-	if look || diagnosis != nil {
+	diagnosis, isDue = plan.NextDiagnosis(diagnosis, object, time.Minute, noon.Add(time.Hour))
+	if isDue || diagnosis != nil {
 		t.Errorf("a healthy object has the diagnosis %+v", diagnosis)
 	}
 }

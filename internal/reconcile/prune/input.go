@@ -31,7 +31,7 @@ type input struct {
 	unlisted  map[schema.GroupKind]error
 	causes    map[manifest.ID]manifest.ID
 
-	// confirmed is set once the second look at the source has been taken, and unsettled is its result.
+	// confirmed is set once the second read of the source has been made, and unsettled is its result.
 	confirmed bool
 	unsettled *source.Unsettled
 }

@@ -57,7 +57,7 @@ type Request struct {
 type Report struct {
 	// Pruned is nil if the prune could not see the whole channel, and so has done nothing.
 	Pruned *result.Pruned
-	// SourceChanged is set if the second look at the source has found another source.
+	// SourceChanged is set if the second read of the source has found another source.
 	SourceChanged bool
 	Err           error
 }
@@ -95,11 +95,11 @@ func (p *Pruner) Prune(ctx context.Context, request Request) Report {
 		decision, ripe = p.decide(ctx, judge)
 	}
 
-	wait := secondLook(ctx, in, decision)
+	wait := confirmSource(ctx, in, decision)
 	if decision.Has(pruner.Decision.Due) && wait.pause.Reason == "" && !p.answers.judgement.fresh {
 		p.answers.judgement = judge.guards(ctx, candidates, p.answers.judgement.expired(), false)
 		decision, ripe = p.decide(ctx, judge)
-		wait = secondLook(ctx, in, decision)
+		wait = confirmSource(ctx, in, decision)
 	}
 	judged := p.answers.judgement.verdicts
 	if decision.Has(pruner.Decision.Due) && wait.pause.Reason == "" {

@@ -36,8 +36,8 @@ func (p *Pruner) postponeRecent(facts *brakes.Facts, decision brakes.Decision) (
 	return w
 }
 
-// secondLook reads the source once more before anything is deleted for having left it.
-func secondLook(ctx context.Context, in *input, decision brakes.Decision) wait {
+// confirmSource reads the source once more before anything is deleted for having left it.
+func confirmSource(ctx context.Context, in *input, decision brakes.Decision) wait {
 	if !slices.ContainsFunc(decision.Verdicts, func(v pruner.Verdict) bool { return restsOnSource(in.facts, v) }) {
 		return wait{}
 	}

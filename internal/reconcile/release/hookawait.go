@@ -15,8 +15,8 @@ import (
 	"channeld.io/channeld/pkg/cluster"
 )
 
-// longestBetweenLooks bounds the time for which the cause of a wait may be out of date.
-const longestBetweenLooks = 10 * time.Minute
+// longestBetweenChecks bounds the time for which the cause of a wait may be out of date.
+const longestBetweenChecks = 10 * time.Minute
 
 // hasEnded is true too of an object that is gone.
 func hasEnded(object *live.Object) bool {
@@ -64,8 +64,8 @@ func (r *hookRun) await(ctx context.Context, hook *plan.Object, reached func(*li
 	query := cluster.Query{Kind: hook.GroupKind(), Namespace: hook.Namespace, Fields: byName.String(), Content: true}
 	changes := make(chan live.Change)
 	pause := r.turn.DiagnoseAfter
-	look := time.NewTimer(pause)
-	defer look.Stop()
+	recheck := time.NewTimer(pause)
+	defer recheck.Stop()
 	var feed *live.Feed
 	for {
 		if !feed.Current() {
@@ -90,12 +90,12 @@ func (r *hookRun) await(ctx context.Context, hook *plan.Object, reached func(*li
 			if (change.Before != nil || change.After != nil) && reached(change.After) {
 				return change.After, nil
 			}
-		case <-look.C:
+		case <-recheck.C:
 			if cause := r.cause(ctx, hook); cause != "" {
 				r.waiting(hook, cause)
 			}
-			pause = min(2*pause, longestBetweenLooks)
-			look.Reset(pause)
+			pause = min(2*pause, longestBetweenChecks)
+			recheck.Reset(pause)
 		}
 	}
 }

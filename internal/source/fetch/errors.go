@@ -1,13 +1,13 @@
 package fetch
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"strings"
 )
 
 // Refusal is the error for an HTTP status. The body of the reply is never shown, because it may repeat the
@@ -35,18 +35,13 @@ func WithoutURL(err error) error {
 	return err
 }
 
-// unanswered is the error of an HTTP request that has got no reply.
-type unanswered struct{ error }
-
-func (u unanswered) Unwrap() error { return u.error }
-
 // IsOutage reports whether an error means only that a server cannot be reached. The text of such an error differs
 // from one attempt to the next, because it names a local port or the moment at which the connection broke.
 func IsOutage(err error) bool {
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return false
+	if _, isNetwork := errors.AsType[*net.OpError](err); isNetwork {
+		return true
 	}
-	_, overHTTP := errors.AsType[unanswered](err)
-	_, overTCP := errors.AsType[*net.OpError](err)
-	return overHTTP || overTCP || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	// net/http does not export its error for a connection that is closed before the request has been sent.
+	closedEarly := err != nil && strings.Contains(err.Error(), "http: server closed idle connection")
+	return closedEarly || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }

@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io"
@@ -17,11 +18,11 @@ func TestOnlyAServerThatCannotBeReachedIsAnOutage(t *testing.T) {
 		want bool
 	}{
 		"no error":             {nil, false},
-		"no reply":             {unanswered{errors.New("server closed idle connection")}, true},
+		"no reply":             {errors.New("http: server closed idle connection"), true},
 		"a reset":              {fmt.Errorf("ssh: %w", &net.OpError{Op: "read", Err: syscall.ECONNRESET}), true},
 		"half a reply":         {fmt.Errorf("reading the pack: %w", io.ErrUnexpectedEOF), true},
 		"a refusal":            {Refusal(http.StatusUnauthorized), false},
-		"an untrusted server":  {unanswered{&tls.CertificateVerificationError{}}, false},
+		"an untrusted server":  {&tls.CertificateVerificationError{Err: x509.UnknownAuthorityError{}}, false},
 		"a branch that's gone": {errors.New("there is no branch main"), false},
 	} {
 		if got := IsOutage(test.err); got != test.want {

@@ -80,11 +80,7 @@ func (t *Transport) Client(authorize Authorizer) *http.Client {
 		if err := authorize(request); err != nil {
 			return nil, err
 		}
-		reply, err := t.connections.RoundTrip(request)
-		if err != nil {
-			return nil, unanswered{err}
-		}
-		return reply, nil
+		return t.connections.RoundTrip(request)
 	}
 	return &http.Client{CheckRedirect: checkRedirect, Transport: roundTripper(send)}
 }
