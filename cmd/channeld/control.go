@@ -71,7 +71,7 @@ func (a *app) request(ctx context.Context, store *record.Store, control record.C
 	if err := store.Set(ctx, control, value); err != nil {
 		return err
 	}
-	holder, err := store.Holder(ctx)
+	holder, err := store.Lease().Holder(ctx)
 	if err == nil && holder == "" {
 		done += "; no daemon is alive, so the next sync acts on it"
 	}

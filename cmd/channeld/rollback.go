@@ -48,11 +48,11 @@ does it, or this command if none is alive.`,
 			}
 			a.out.line("channel %s: addon %s goes back to revision %.12s", store.Channel, args[0], previous.Revision)
 
-			if daemon, err := store.Holder(ctx); err != nil || daemon != "" {
+			if daemon, err := store.Lease().Holder(ctx); err != nil || daemon != "" {
 				return err
 			}
 			work := func(ctx context.Context) error { return a.rollBack(ctx, store, state, convergence) }
-			err = store.Hold(ctx, record.Command, work)
+			err = store.Lease().Hold(ctx, record.Command, work)
 			if _, daemonIsAlive := errors.AsType[*record.BusyError](err); daemonIsAlive {
 				return nil
 			}

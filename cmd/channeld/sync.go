@@ -71,7 +71,7 @@ func (a *app) sync(ctx context.Context, t *target, convergence *daemon.Convergen
 	convergence.Waiting = a.out.waiting
 	name := t.options.Channel
 	store := record.Store{Connection: t.connection, Namespace: a.stateNamespace, Channel: name}
-	err := store.Hold(ctx, record.Command, func(ctx context.Context) error {
+	err := store.Lease().Hold(ctx, record.Command, func(ctx context.Context) error {
 		// The previous holder of the Lease may have generated and saved values for the same charts in the meantime.
 		if t.options.Rendering.HasGenerated() {
 			t.options.Rendering.Record.Forget()

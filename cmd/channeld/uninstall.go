@@ -81,7 +81,7 @@ func uninstallAddons(ctx context.Context, a *app, removal *uninstall.Uninstall, 
 	convergence.Waiting = a.out.waiting
 	convergence.Pass = func(ctx context.Context, _ daemon.Round) *result.Result { return removal.Pass(ctx) }
 	if removal.DryRun {
-		removal.Daemon, err = store.Holder(ctx)
+		removal.Daemon, err = store.Lease().Holder(ctx)
 		if err != nil {
 			return err
 		}
@@ -95,7 +95,7 @@ func uninstallAddons(ctx context.Context, a *app, removal *uninstall.Uninstall, 
 		a.printResult(store.Channel, r)
 		return exitFor(r)
 	}
-	err = store.Hold(ctx, record.Command, work)
+	err = store.Lease().Hold(ctx, record.Command, work)
 	if busy, ok := errors.AsType[*record.BusyError](err); ok {
 		removal.Daemon = busy.Holder
 		return work(ctx)
@@ -104,7 +104,7 @@ func uninstallAddons(ctx context.Context, a *app, removal *uninstall.Uninstall, 
 		return err
 	}
 	// The record is deleted last. If this run is interrupted, the record tells the next run what to finish.
-	if err := store.DeleteLease(ctx); err != nil {
+	if err := store.Lease().Delete(ctx); err != nil {
 		return err
 	}
 	if err := store.Delete(ctx); err != nil {

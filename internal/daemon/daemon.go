@@ -58,7 +58,7 @@ func (d *Daemon) Run(ctx context.Context) {
 	store := record.Store{Connection: d.Connection, Namespace: d.Options.StateNamespace, Channel: d.Options.Channel}
 	go d.followPushes(ctx)
 	for ctx.Err() == nil {
-		err := store.Hold(ctx, record.Daemon, d.lead)
+		err := store.Lease().Hold(ctx, record.Daemon, d.lead)
 		if ctx.Err() == nil {
 			log.Error(err, "Stopped writing; standing by")
 		}

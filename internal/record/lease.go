@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	"k8s.io/klog/v2"
 
+	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/pkg/manifest"
 )
 
@@ -47,22 +48,33 @@ func (e *BusyError) Error() string { return e.Holder + " is running this channel
 
 func isDaemon(holder string) bool { return strings.HasPrefix(holder, string(Daemon)+" ") }
 
-// Hold runs work while it holds the channel's Lease, and releases the Lease
+// Lease is a channel's Lease. Only its holder may write to the cluster.
+type Lease struct {
+	connection         *live.Connection
+	namespace, channel string
+}
+
+// Lease returns the Lease of the store's channel. It has the record's name.
+func (s *Store) Lease() Lease { return Lease{s.Connection, s.Namespace, s.Channel} }
+
+func (l Lease) name() string { return namePrefix + l.channel }
+
+// Hold runs work while it holds the Lease, and releases the Lease
 // afterwards. work's context ends when the Lease is lost.
-func (s *Store) Hold(ctx context.Context, role Role, work func(context.Context) error) error {
+func (l Lease) Hold(ctx context.Context, role Role, work func(context.Context) error) error {
 	host, _ := os.Hostname() // The name is only for people to read, so it may be empty.
 	ctx, abort := context.WithCancelCause(ctx)
 	defer abort(nil)
-	l := &lock{role: role, abort: abort, log: klog.FromContext(ctx), LeaseLock: resourcelock.LeaseLock{
-		LeaseMeta:  metav1.ObjectMeta{Namespace: s.Namespace, Name: s.ID().Name},
-		Labels:     map[string]string{manifest.RecordLabel: s.Channel},
-		Client:     s.Connection.Leases,
+	held := &lock{role: role, abort: abort, log: klog.FromContext(ctx), LeaseLock: resourcelock.LeaseLock{
+		LeaseMeta:  metav1.ObjectMeta{Namespace: l.namespace, Name: l.name()},
+		Labels:     map[string]string{manifest.RecordLabel: l.channel},
+		Client:     l.connection.Leases,
 		LockConfig: resourcelock.ResourceLockConfig{Identity: fmt.Sprintf("%s %s_%s", role, host, rand.String(8))},
 	}}
 	leading, finished := make(chan struct{}), make(chan struct{})
 	// ReleaseOnCancel is not used: it tries to release before it stops the work.
 	elector, err := leaderelection.NewLeaderElector(leaderelection.LeaderElectionConfig{
-		Lock: l, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
+		Lock: held, LeaseDuration: leaseDuration, RenewDeadline: renewDeadline, RetryPeriod: retryPeriod,
 		Callbacks: leaderelection.LeaderCallbacks{
 			OnStartedLeading: func(context.Context) { close(leading) },
 			OnStoppedLeading: func() { abort(ErrLeaseLost); close(finished) },
@@ -82,13 +94,13 @@ func (s *Store) Hold(ctx context.Context, role Role, work func(context.Context) 
 	}
 	abort(nil)
 	<-finished
-	l.release(ctx)
+	held.release(ctx)
 	return err
 }
 
 // Holder returns the daemon that holds the Lease, or "" if none has renewed it lately.
-func (s *Store) Holder(ctx context.Context) (string, error) {
-	lease, err := s.Connection.Leases.Leases(s.Namespace).Get(ctx, s.ID().Name, metav1.GetOptions{})
+func (l Lease) Holder(ctx context.Context) (string, error) {
+	lease, err := l.connection.Leases.Leases(l.namespace).Get(ctx, l.name(), metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		return "", nil
 	} else if err != nil {
@@ -101,10 +113,10 @@ func (s *Store) Holder(ctx context.Context) (string, error) {
 	return held.HolderIdentity, nil
 }
 
-// DeleteLease removes the Lease, unless somebody holds it.
-func (s *Store) DeleteLease(ctx context.Context) error {
-	leases := s.Connection.Leases.Leases(s.Namespace)
-	lease, err := leases.Get(ctx, s.ID().Name, metav1.GetOptions{})
+// Delete removes the Lease, unless somebody holds it.
+func (l Lease) Delete(ctx context.Context) error {
+	leases := l.connection.Leases.Leases(l.namespace)
+	lease, err := leases.Get(ctx, l.name(), metav1.GetOptions{})
 	if err == nil {
 		if holder := resourcelock.LeaseSpecToLeaderElectionRecord(&lease.Spec).HolderIdentity; holder != "" {
 			return &BusyError{holder}

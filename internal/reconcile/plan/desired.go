@@ -61,34 +61,6 @@ type Target struct {
 	Namespace string
 }
 
-// Addon is an addon with the objects that it is the first to declare.
-type Addon struct {
-	*channel.Addon
-	Objects []*Object
-	Scope   live.Scope
-	// Releases hides the field of the same name in channel.Addon. It is empty if the addon is not usable.
-	Releases []*Release
-
-	versions    map[schema.GroupKind]string
-	definitions map[schema.GroupKind]*Object
-}
-
-// Object is a declared object, named as the cluster will name it.
-type Object struct {
-	channel.Declaration
-	Marks manifest.Marks
-}
-
-// LookedUp returns the spec.ContentDigest that the object had when its own chart read it, or "".
-func (o *Object) LookedUp() string {
-	for _, release := range o.Addon.Releases {
-		if release.Key == o.Release {
-			return release.LookedUp[o.ID]
-		}
-	}
-	return ""
-}
-
 // Declare computes the desired state. extra are the objects that channeld itself adds to addons. previous may be nil.
 func Declare(
 	c *channel.Channel, extra []channel.Declaration, target Target, catalog *cluster.Catalog, previous *Desired,
@@ -314,12 +286,6 @@ func (d *Desired) Frozen(label string, controls record.Controls, now time.Time) 
 	return suspended || addon != nil && !addon.Usable()
 }
 
-// Usable reports whether the addon has loaded, and is meant for this cluster.
-func (a *Addon) Usable() bool { return a.Err == nil && a.Skipped == "" }
-
-// NotYetLoaded reports whether all that is wrong with the addon is that it takes long to load.
-func (a *Addon) NotYetLoaded() bool { return errors.Is(a.Err, spec.ErrStillLoading) }
-
 // Leftovers returns the live objects in own that the source does not declare.
 func (d *Desired) Leftovers(own []*live.Object) []*live.Object {
 	var leftovers []*live.Object
@@ -329,16 +295,4 @@ func (d *Desired) Leftovers(own []*live.Object) []*live.Object {
 		}
 	}
 	return leftovers
-}
-
-// NeedsFollowUp reports whether the addon is an entry of a channel file for which the kOps annotation and the marks on
-// the nodes still have to be updated.
-func (a *Addon) NeedsFollowUp(recorded *record.Addon) bool {
-	return a.KOps != nil && a.KOpsEntry() != recorded.KOps
-}
-
-// KOpsEntry returns a digest of the addon's entry in the channel file. When the digest changes, the kOps annotation
-// and the marks on the nodes have to be updated.
-func (a *Addon) KOpsEntry() string {
-	return manifest.Hash(a.Content, a.KOps.Namespace, a.KOps.ID, a.KOps.ManifestHash)[:16]
 }

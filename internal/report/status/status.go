@@ -89,7 +89,7 @@ func Read(ctx context.Context, store *record.Store, addon string) (*Status, erro
 		state:           state,
 		retrying:        sets.KeySet(controls.Retries),
 	}
-	s.Daemon, err = store.Holder(ctx)
+	s.Daemon, err = store.Lease().Holder(ctx)
 	if err != nil {
 		return nil, err
 	}
