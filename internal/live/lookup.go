@@ -3,6 +3,7 @@ package live
 import (
 	"context"
 	"errors"
+	"maps"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,7 +16,10 @@ const (
 	itemsPerGet = 25
 )
 
-var errLongList = errors.New("the list is longer than it is worth")
+var (
+	errLongList  = errors.New("the list is longer than it is worth")
+	errNotListed = errors.New("no list has covered the object")
+)
 
 // Lookup is the answer to whether an object exists.
 type Lookup struct {
@@ -29,6 +33,15 @@ func (c *Connection) LookUp(ctx context.Context, ids []manifest.ID) map[manifest
 	get := func(id manifest.ID) Lookup { return c.lookUpByGet(ctx, id) }
 	list := func(group cluster.Group) map[manifest.ID]Lookup { return c.lookUpByList(ctx, group) }
 	return cluster.GetOrList(ids, get, list)
+}
+
+// LookUpByLists is like LookUp, but leaves out the objects that would each take a GET of their own.
+func (c *Connection) LookUpByLists(ctx context.Context, ids []manifest.ID) map[manifest.ID]Lookup {
+	skip := func(manifest.ID) Lookup { return Lookup{Err: errNotListed} }
+	list := func(group cluster.Group) map[manifest.ID]Lookup { return c.lookUpByList(ctx, group) }
+	found := cluster.GetOrList(ids, skip, list)
+	maps.DeleteFunc(found, func(_ manifest.ID, lookup Lookup) bool { return errors.Is(lookup.Err, errNotListed) })
+	return found
 }
 
 // lookUpByList finds a group of objects with one list. It returns nil if the list fails or is too long.

@@ -193,6 +193,7 @@ func (c *channel) mayGoAhead(waiter queue.Waiter, work queue.Work, timeout time.
 
 func (c *channel) offer(request Request) {
 	c.arrivals.wanted = c.arrivals.wanted.and(request)
+	c.env.Offered.Store(c.arrivals.wanted.Revision)
 	c.queue.Add(result.Arrival, queue.Want{})
 }
 

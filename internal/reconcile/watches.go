@@ -49,11 +49,11 @@ func (w watches) tell(subject result.Subject) {
 	}
 }
 
-// wrote makes up for the watches, which report nothing of channeld's own writes. The source may have changed while a
-// write was under way, and the addon that now declares the object must then undo that write.
-func (w watches) wrote(id manifest.ID, sender string) {
-	if declared := w.channel.env.Latest().Desired.Objects[id]; declared != nil && declared.Marks.Addon != sender {
-		w.tell(result.Subject(declared.Marks.Addon))
+// wrote makes up for the watches, which report nothing of channeld's own writes. The sender gets a turn in any case.
+// But another addon may have lost the object, or may have to undo the write because the source has changed meanwhile.
+func (w watches) wrote(written write.Written) {
+	for label := range w.concerned(written.ID, written.Before).Delete(written.Sender) {
+		w.tell(result.Subject(label))
 	}
 }
 
@@ -67,15 +67,9 @@ func (w watches) changed(change live.Change) {
 	if snapshot == nil {
 		return
 	}
-	labels := sets.New[string]()
-	for _, version := range []*live.Object{change.Before, change.After} {
-		if version != nil && version.Marks().BelongTo(c.env.Channel, c.env.StateNamespace) {
-			labels.Insert(version.Marks().Addon)
-		}
-	}
+	labels := w.concerned(object.ID, change.Before, change.After)
 	if declared := snapshot.Desired.Objects[object.ID]; declared != nil {
 		label := declared.Marks.Addon
-		labels.Insert(label)
 		// A self-removing Job may be gone before its addon's next turn.
 		if declared.SelfRemoving && change.After != nil && object.Failed && object.Marks().Hash == declared.Marks.Hash {
 			c.post(func() { c.crew.noteFailedJob(label, object) })
@@ -85,7 +79,22 @@ func (w watches) changed(change live.Change) {
 			labels.Delete(label)
 		}
 	}
-	for label := range labels.Delete("") {
+	for label := range labels {
 		w.tell(result.Subject(label))
 	}
+}
+
+// concerned returns the labels of the addon that declares an object, and of the addons that some versions of the
+// object belong to.
+func (w watches) concerned(id manifest.ID, versions ...*live.Object) sets.Set[string] {
+	e, labels := w.channel.env, sets.New[string]()
+	for _, version := range versions {
+		if version != nil && version.Marks().BelongTo(e.Channel, e.StateNamespace) {
+			labels.Insert(version.Marks().Addon)
+		}
+	}
+	if declared := e.Latest().Desired.Objects[id]; declared != nil {
+		labels.Insert(declared.Marks.Addon)
+	}
+	return labels.Delete("")
 }

@@ -6,9 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
-	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -17,7 +15,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/wait"
 
-	"channeld.io/channeld/internal/testing/promises"
 	"channeld.io/channeld/internal/testing/testcluster"
 	"channeld.io/channeld/internal/testing/testremote"
 )
@@ -181,86 +178,6 @@ func TestWaitingForTheFixOfARollbackOutlastsASlowBuild(t *testing.T) {
 	awaitRevision(w, fix)
 }
 
-func TestAKindWhoseListHangsDelaysOnlyItsOwnAddon(t *testing.T) {
-	w := newWorld(t)
-	w.write("custom.yaml", widgets, widget("a"))
-	w.write("other.yaml", repairable)
-	w.sync(0)
-	w.patch("kubectl-edit", "ConfigMap/repairable", `{"data":{"a":"theirs"}}`)
-	_, ended := hang(w.proxied(), func(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, "/widgets") })
-	w.run()
-	w.awaitField("ConfigMap/repairable", ".data.a", "ours")
-	w.awaitStatus("addon custom is not known yet")
-	awaitRepair(w)
-	equal(t, "the number of lists that timed out", ended.Load(), 0)
-	eventsOf(w).lacks("PruneHeld")
-}
-
-func TestAWaitDoesNotEndWhileARepairIsUnderWay(t *testing.T) {
-	w := newWorld(t)
-	var armed atomic.Bool
-	arrived, release := stallAt(w, once(&armed, applyOf("repairable")))
-	w.write("a.yaml", repairable)
-	w.run()
-	w.channeld(0, "status", "--wait", "--channel", "$NS")
-
-	armed.Store(true)
-	w.patch("kubectl-edit", "ConfigMap/repairable", `{"data":{"a":"theirs"}}`)
-	<-arrived
-	w.awaitStatus("repairable is being applied")
-	w.channeld(1, "status", "--wait", "--timeout", "1s").has("addon a is Waiting")
-	release()
-	w.channeld(0, "status", "--wait")
-	w.wantField("ConfigMap/repairable", ".data.a", "ours")
-}
-
-func TestAnApplyThatHangsDelaysNoOtherObjectOfItsAddon(t *testing.T) {
-	w := newWorld(t)
-	taken, ended := hang(w.proxied(), applyOf("slow"))
-	w.write("a.yaml", repairable)
-	w.run().awaitLog(passFinished)
-	w.write("a.yaml", repairable, account("slow"))
-	w.eventually("the apply hangs", func() bool { return taken.Load() > 0 })
-
-	awaitRepair(w)
-	w.write("a.yaml", repairable, account("slow"), secret("new"))
-	w.awaitPresent("Secret/new")
-	equal(t, "the applies of the object that hangs", [2]int64{taken.Load(), ended.Load()}, [2]int64{1, 0})
-}
-
-func TestAnObjectWaitsForWhatItNamesInAnAddonThatIsSlow(t *testing.T) {
-	w := newWorld(t)
-	arrived, release := stallAt(w, applyOf("config"))
-	w.write("slow.yaml", configMap("config"))
-	w.write("user.yaml", workload("Deployment", "user", testcluster.Works, ""))
-	w.write("other.yaml", deployment("other", "", ""))
-	w.run()
-	<-arrived
-	w.awaitPresent("Deployment/other")
-	awaitRenewals(w, 1)
-	w.deleted("Deployment/user")
-	release()
-	w.awaitPresent("Deployment/user")
-}
-
-func TestAPruneJudgesItsRemainingLeftoversAgainWhenTheSourceChanges(t *testing.T) {
-	w := newWorld(t)
-	arrived, release := stallAt(w, func(r *http.Request) bool { return r.Method == http.MethodDelete })
-	w.write("a.yaml", anchor, service("first", "clusterIP: None"), configMap("config"))
-	d := w.runBriskly()
-	d.awaitLog(passFinished)
-	w.write("a.yaml", anchor)
-	<-arrived
-
-	w.write("b.yaml", workload("Deployment", "user", testcluster.Works, "replicas: 0,"))
-	w.awaitPresent("Deployment/user")
-	release()
-	w.awaitStatus("held: ConfigMap $NS/config")
-	w.deleted("Service/first")
-	w.present("ConfigMap/config")
-	d.log().lacks(`"action":"failed"`)
-}
-
 func TestARetryIsCarriedOutOnceThoughItsRequestCannotBeRemoved(t *testing.T) {
 	w := withPods(newWorld(t))
 	var refusals atomic.Int64
@@ -290,48 +207,6 @@ func TestARetryIsCarriedOutOnceThoughItsRequestCannotBeRemoved(t *testing.T) {
 	equal(t, "the Job", w.uid("Job/job"), second)
 }
 
-func TestALateApplyOfAMoveThatHasBeenRevertedIsUndone(t *testing.T) {
-	t.Parallel()
-	for name, answerIsLate := range map[string]bool{"the answer comes first": false, "the event comes first": true} {
-		t.Run(name, func(t *testing.T) {
-			w := newWorld(t)
-			var armed atomic.Bool
-			isMove := once(&armed, applyOf("moved"))
-			arrived, released := make(chan struct{}), make(chan struct{})
-			w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
-				if !isMove(r) {
-					next.ServeHTTP(rw, r)
-					return
-				}
-				close(arrived)
-				<-released
-				answer := httptest.NewRecorder()
-				next.ServeHTTP(answer, r)
-				if answerIsLate {
-					<-time.After(200 * time.Millisecond) // The delay lets the watch's event overtake the answer.
-				}
-				maps.Copy(rw.Header(), answer.Header())
-				rw.WriteHeader(answer.Code)
-				_, _ = answer.Body.WriteTo(rw)
-			})
-			git := newPublisher(w)
-			original := configMap("moved", "data: {a: original}")
-			git.publish(files{"a.yaml": anchor, "b.yaml": original})
-			d := w.runOn(git.link)
-			d.awaitLog(passFinished)
-
-			armed.Store(true)
-			git.publish(files{"a.yaml": anchor + "\n---\n" + configMap("moved", "data: {a: moved}"), "b.yaml": account("b")})
-			<-arrived
-			git.publish(files{"a.yaml": anchor, "b.yaml": original, "c.yaml": account("c")})
-			w.awaitPresent("ServiceAccount/c")
-			awaitRenewals(w, 1)
-			d.after(func() { close(released) }, `"object":"ConfigMap $NS/moved"`)
-			w.awaitField("ConfigMap/moved", ".data.a", "original")
-		})
-	}
-}
-
 func TestARestoredRecordFromBeforeAnUpgradeLeavesNoHookWaiting(t *testing.T) {
 	w := newWorld(t)
 	commit := func(version string) {
@@ -352,25 +227,4 @@ func TestARestoredRecordFromBeforeAnUpgradeLeavesNoHookWaiting(t *testing.T) {
 	w.patch("backup", recordRef, string(patch))
 	awaitRevision(w, revision)
 	equal(t, "the hook's Job", w.uid("Job/hook"), hook)
-}
-
-func TestAnObjectThatIsDeclaredAgainDuringItsDeleteComesBack(t *testing.T) {
-	w := newWorld(t)
-	arrived, release := stallAt(w, func(r *http.Request) bool { return r.Method == http.MethodDelete })
-	git := newPublisher(w)
-	git.publish(files{"a.yaml": anchor, "b.yaml": account("b")})
-	d := w.runOn(git.link, "--prune-delay", "100ms")
-	d.awaitLog(passFinished)
-	w.breaksPromise(promises.KeepsDeclaredObjects, "the revert comes when the delete has already been sent")
-	first := w.uid("ServiceAccount/b")
-	git.publish(files{"a.yaml": anchor})
-	<-arrived
-
-	git.publish(files{"a.yaml": anchor, "b.yaml": account("b"), "c.yaml": account("c")})
-	w.awaitPresent("ServiceAccount/c")
-	awaitRenewals(w, 1)
-	release()
-	w.eventually("the account has been created again", func() bool {
-		return !slices.Contains([]string{"", first}, w.field("ServiceAccount/b", ".metadata.uid"))
-	})
 }

@@ -17,7 +17,8 @@ import (
 
 // Lookups asks the server whether objects exist, for all the addons that get a turn at the same time. The first addon
 // that asks about a kind has the missing objects of all those addons looked up. So an install takes one list for each
-// kind, however many addons it has. It is safe for concurrent use.
+// kind, however many addons it has. Only lists are shared, so a GET that hangs delays no other addon. Lookups is safe
+// for concurrent use.
 type Lookups struct {
 	connection *live.Connection
 	// byKind returns, for each kind, a function that looks its objects up once.
@@ -39,7 +40,7 @@ func NewLookups(ctx context.Context, e *env.Env, desired *plan.Desired, labels [
 		}
 		lookups := map[schema.GroupKind]func() map[manifest.ID]live.Lookup{}
 		for kind, ids := range missing {
-			lookups[kind] = sync.OnceValue(func() map[manifest.ID]live.Lookup { return e.Connection.LookUp(ctx, ids) })
+			lookups[kind] = sync.OnceValue(func() map[manifest.ID]live.Lookup { return e.Connection.LookUpByLists(ctx, ids) })
 		}
 		return lookups
 	}

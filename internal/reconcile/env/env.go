@@ -28,8 +28,11 @@ type Env struct {
 	Writer     write.Writer
 
 	// Tasks counts every goroutine that may write, so that all have ended before the Lease is released.
-	Tasks  sync.WaitGroup
-	latest atomic.Pointer[Snapshot]
+	Tasks sync.WaitGroup
+	// Offered is the newest revision. It is ahead of the latest snapshot until an arrival has ended. Only the channel
+	// stores it.
+	Offered atomic.Pointer[revision.Revision]
+	latest  atomic.Pointer[Snapshot]
 }
 
 // Snapshot is the desired state as of one arrival. It never changes.

@@ -58,7 +58,7 @@ func (p *Pruner) mayGo(in *input, decision brakes.Decision) func(*cluster.Object
 		if stopped != "" || brakes.Trial(&now, due[object.UID]) != "" {
 			return errSuperseded
 		}
-		if p.env.Latest() != in.snapshot || in.snapshot.Record.Replaced() {
+		if p.env.Latest() != in.snapshot || p.env.Offered.Load() != in.offered || in.snapshot.Record.Replaced() {
 			return errSuperseded
 		}
 		return nil

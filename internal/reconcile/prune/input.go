@@ -15,6 +15,7 @@ import (
 	"channeld.io/channeld/internal/reconcile/result"
 	"channeld.io/channeld/internal/record"
 	"channeld.io/channeld/internal/source"
+	"channeld.io/channeld/internal/source/revision"
 	"channeld.io/channeld/pkg/cluster"
 	"channeld.io/channeld/pkg/manifest"
 	"channeld.io/channeld/pkg/pruner"
@@ -23,6 +24,8 @@ import (
 // input is what one prune works from.
 type input struct {
 	snapshot *env.Snapshot
+	// offered is the newest revision before the second read of the source. That read does not see a later revision.
+	offered *revision.Revision
 	// facts lacks whatever takes a request to know, until readDetails has added that.
 	facts *brakes.Facts
 	// leftovers are the channel's undeclared objects, except those of frozen addons.
@@ -50,7 +53,7 @@ func (p *Pruner) observe(ctx context.Context, request Request) (*input, error) {
 	if err != nil || len(e.Cache.StillListing()) > 0 {
 		return nil, err
 	}
-	in := &input{snapshot: snapshot, unlisted: e.Cache.Unlisted(), causes: request.Causes}
+	in := &input{snapshot: snapshot, offered: e.Offered.Load(), unlisted: e.Cache.Unlisted(), causes: request.Causes}
 	p.coverLeftovers(snapshot, in.unlisted)
 	in.facts = &brakes.Facts{
 		Desired:        snapshot.Desired,

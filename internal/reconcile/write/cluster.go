@@ -44,7 +44,8 @@ func (c *Cluster) Apply(ctx context.Context, request applier.Request) (_ result.
 	if err != nil {
 		return result.Write{}, err
 	}
-	end := c.Traffic.begin(request.Object.ID, request.Object.Labels[manifest.AddonLabel])
+	sender := request.Object.Labels[manifest.AddonLabel]
+	end := c.Traffic.begin(Written{ID: request.Object.ID, Sender: sender, Before: request.Live})
 	reply, err := applier.Apply(ctx, c.Connection.Client, request)
 	if reply.Object != nil && reply.Labels[manifest.ChannelLabel] != "" {
 		c.Cache.Wrote(reply.Object)

@@ -35,6 +35,6 @@ func (r remover) remove(
 	if err == nil {
 		tellCache(object)
 	}
-	r.writer.Traffic.ended(object.ID, "", err)
+	r.writer.Traffic.ended(Written{ID: object.ID}, err)
 	return err
 }
