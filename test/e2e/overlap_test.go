@@ -202,8 +202,8 @@ func TestARetryIsCarriedOutOnceThoughItsRequestCannotBeRemoved(t *testing.T) {
 	second := w.uid("Job/job")
 	w.awaitField("Job/job", `.status.conditions[?(@.type=="Failed")].status`, "True")
 	before := refusals.Load()
+	w.eventually("the removal is tried again", func() bool { return refusals.Load() > before })
 	d.resync()
-	equal(t, "whether the request was seen again", refusals.Load() > before, true)
 	equal(t, "the Job", w.uid("Job/job"), second)
 }
 

@@ -173,6 +173,7 @@ func (t *turn) summarize(p planned) {
 	summary := result.Summarize(p.Plan, w.followUpErr)
 	summary.Include(w.rollback.Findings(t.Turn))
 	summary.Include(release.Findings(p.in.State.NameOf(t.Label), p.releases, p.in.Now))
+	summary.Next.Retry = summary.Next.Retry || t.RequestRemains
 	summary.Next.Now = summary.Next.Now || p.admission.Due && t.Latest() == t.Snapshot
 	// A Job runs once for its addon's webhooks, so it is recorded only when those have been applied too.
 	if summary.Unanswered == 0 {

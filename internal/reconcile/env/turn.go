@@ -23,6 +23,8 @@ type Turn struct {
 	Retry bool
 	// Wake asks for another turn. Work that goes on in the background calls it when it has news for the worker.
 	Wake func()
+	// RequestRemains is set by Withdraw if a request could not be removed. The addon then needs another turn.
+	RequestRemains bool
 }
 
 // Addon returns the addon as it is desired, or nil if it has left the source.
@@ -42,6 +44,7 @@ func (t *Turn) Withdraw(ctx context.Context, control record.Control, value strin
 		err = t.Writer.WithdrawControl(ctx, control.For(t.Label), value)
 	}
 	if err != nil {
+		t.RequestRemains = true
 		klog.FromContext(ctx).V(1).Info("Cannot remove a request; the next pass will", "control", control, "err", err)
 	}
 }
