@@ -280,7 +280,10 @@ func TestAValueInAFieldThatTheSchemaLacksStillFails(t *testing.T) {
 		w.write("a.yaml", templatedWidgets, widget("a", body))
 		w.sync(1).has("unknown field " + unknown)
 		w.try("diff", w.dir).has("unknown field " + unknown)
-		w.try("diff", w.dir, "--read-only").has("unknown field " + unknown)
+		// The API server publishes a new CRD's schema a moment after it serves the kind.
+		w.eventually("a read-only diff names "+unknown, func() bool {
+			return strings.Contains(w.try("diff", w.dir, "--read-only").text, "unknown field "+unknown)
+		})
 
 		apply := exec.Command(kubectl, "apply", "-n", w.name, "-f", "-")
 		apply.Env = append(os.Environ(), "KUBECONFIG="+w.cluster.Kubeconfig, "KUBECACHEDIR="+t.TempDir())

@@ -88,7 +88,7 @@ func (s interleaving) play(w *world) int {
 	withPods(w)
 	var counting atomic.Bool
 	var requests atomic.Int64
-	released := make(chan struct{})
+	released, direct := make(chan struct{}), w.kubeconfig
 	w.proxied().Intercept(func(rw http.ResponseWriter, r *http.Request, next http.Handler) {
 		if counting.Load() && !strings.Contains(r.URL.Path, "/leases") && requests.Add(1) == int64(s.nth) {
 			select {
@@ -104,6 +104,7 @@ func (s interleaving) play(w *world) int {
 	})
 	fleetAt(w, 1, testcluster.Works)
 	d := w.runBriskly()
+	w.kubeconfig = direct // Only the daemon's requests are counted and held up.
 	awaitFleetAt(w, 1)
 	lasting, firstSecret := w.uid("Deployment/app")+w.uid("ConfigMap/main"), w.uid("Secret/app-of-1")
 

@@ -57,8 +57,8 @@ func startProcess(w *world, command *exec.Cmd) *process {
 		p.kill()
 		text := p.log().text
 		p.log().keepsSecrets()
-		if strings.Contains(text, "DATA RACE") || strings.Contains(text, "panic: ") {
-			w.t.Error("the process crashed")
+		if at := max(strings.Index(text, "DATA RACE"), strings.Index(text, "panic: ")); at >= 0 {
+			w.t.Errorf("the process crashed:\n%.6000s", text[at:])
 		}
 		if w.t.Failed() {
 			w.t.Logf("the end of the log:\n%s", text[max(0, len(text)-6000):])
