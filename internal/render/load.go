@@ -40,7 +40,8 @@ type Load struct {
 	Files   *files.Reader
 	Remotes *remote.Fetcher
 	Usage   *files.Usage
-	// ChannelName is the name that the source gives its channel, if any. Set it before any chart is rendered.
+	// ChannelName is the name that the source gives its channel, if any. A Format sets it before the first
+	// render begins, because a render may go on in the background.
 	ChannelName string
 
 	options Options

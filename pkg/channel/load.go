@@ -76,7 +76,6 @@ func load(ctx context.Context, src source, options Options) (*Channel, error) {
 		if err != nil {
 			return nil, err
 		}
-		l.ChannelName = description.Name
 
 		a := newAssembly(l, description, detector.Unread())
 		for i, outputs := range renderAll(ctx, l, description.Addons) {

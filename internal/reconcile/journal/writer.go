@@ -45,7 +45,7 @@ func (w writer) enterAddons(state *record.State, pass Pass) {
 		if worker.Report == nil || recorded == nil {
 			continue
 		}
-		own := e.Cache.OfAddon(label)
+		own := w.snapshot.Desired.WithoutAliases(e.Cache.OfAddon(label))
 		standing := result.Standing{
 			Summary:    *worker.Report.Summary,
 			Pruned:     w.journal.pruned.Standing[label],

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"channeld.io/channeld/internal/live"
@@ -295,4 +296,21 @@ func (d *Desired) Leftovers(own []*live.Object) []*live.Object {
 		}
 	}
 	return leftovers
+}
+
+// WithoutAliases leaves out of own each undeclared object that is also there under a declared ID. The API server
+// shows some objects in two API groups, and a manifest can move from one group to the other.
+func (d *Desired) WithoutAliases(own []*live.Object) []*live.Object {
+	if len(d.Leftovers(own)) == 0 {
+		return own
+	}
+	declared := sets.New[types.UID]()
+	for _, object := range own {
+		if d.Manifests[object.ID] != nil {
+			declared.Insert(object.UID)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(own), func(object *live.Object) bool {
+		return d.Manifests[object.ID] == nil && declared.Has(object.UID)
+	})
 }

@@ -1,12 +1,10 @@
 package plan
 
 import (
-	"maps"
 	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/record"
@@ -57,22 +55,18 @@ func (m Memory) Fingerprints() Fingerprints {
 // Digest returns the digest of the addon's live objects that are as they were applied, and names the other objects.
 func (f Fingerprints) Digest(own []*live.Object, jobs map[string]record.Job) (digest string, unverified []string) {
 	var intact []*live.Object
-	others := sets.New[string]()
 	for _, object := range watchedForDrift(own, jobs) {
 		if f[object.ID] == FingerprintOf(object) {
 			intact = append(intact, object)
 		} else {
-			others.Insert(record.ShortUID(object.UID))
+			unverified = append(unverified, record.ShortUID(object.UID))
 		}
 	}
-	// An object that has moved to another API group is listed in both groups, and was applied in only one.
-	for _, object := range intact {
-		others.Delete(record.ShortUID(object.UID))
-	}
-	if len(others) > maxUnverified {
+	if len(unverified) > maxUnverified {
 		return digestOf(nil), nil
 	}
-	return digestOf(intact), slices.Sorted(maps.Keys(others))
+	slices.Sort(unverified)
+	return digestOf(intact), unverified
 }
 
 // watchedForDrift leaves out the objects that may change or vanish with no drift: create-only objects,

@@ -42,6 +42,7 @@ func (c channelFormat) Describe(ctx context.Context) (*Description, error) {
 		return nil, at.Errorf("kind is %q: a channel file has kind Addons", fields.Kind)
 	}
 	name := manifest.ChildText(&fields.Metadata, "name")
+	c.content.load.ChannelName = name
 	entries, err := c.readEntries(ctx, fields.Spec.Addons, name)
 	if err != nil {
 		return nil, err
