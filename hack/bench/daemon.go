@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -44,6 +45,10 @@ func (r *rig) withDaemonOn(ctx context.Context, args []string, use func(pid int)
 		check(ctx.Err())
 	}
 	go func() { _, _ = io.Copy(io.Discard, log) }() // ends with the daemon
+	// In a long install, a pass reports the addons that are done while others are still being applied.
+	for bytes.Contains(must(r.command(ctx, channeld, "status", "--channel", "bench").Output()), []byte("Waiting")) {
+		time.Sleep(settling)
+	}
 	time.Sleep(settling)
 	use(daemon.Process.Pid)
 }
