@@ -117,8 +117,10 @@ func (t *turn) send(ctx context.Context, applies []apply) {
 	}
 	work := newBatch(ctx, t.Turn, &t.worker.objects.answers).work(applies)
 	t.laneTaken = true
+	// The applies may take minutes, and must not keep the turn's lookups and report in memory.
+	lane, wake := t.job.Lane, t.Wake
 	t.Tasks.Go(func() {
-		t.job.Lane.Run(ctx, work)
-		t.Wake()
+		lane.Run(ctx, work)
+		wake()
 	})
 }

@@ -114,14 +114,14 @@ func (b *batch) kindOnce(kind schema.GroupKind) func() {
 // namespaceOnce returns a function that makes sure of a release's Namespace before an object of the release is
 // created. Only the call that has created the Namespace gets the outcome.
 func (b *batch) namespaceOnce(step plan.Step) func() (result.Outcome, error) {
-	var outcome result.Outcome
 	object := step.Object
 	if step.Live != nil || object.Release == "" || object.Namespace == "" {
-		return func() (result.Outcome, error) { return outcome, nil }
+		return func() (result.Outcome, error) { return result.Outcome{}, nil }
 	}
 	if ensure := b.namespaces[object.Release]; ensure != nil {
-		return func() (result.Outcome, error) { return outcome, ensure() }
+		return func() (result.Outcome, error) { return result.Outcome{}, ensure() }
 	}
+	var outcome result.Outcome
 	ensure := sync.OnceValue(func() (err error) {
 		outcome, err = release.EnsureNamespace(b.ctx, b.turn, object)
 		return err

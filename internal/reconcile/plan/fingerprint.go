@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"channeld.io/channeld/internal/live"
 	"channeld.io/channeld/internal/record"
@@ -41,22 +42,22 @@ func Undrifted(addon *record.Addon, own []*live.Object, jobs map[string]record.J
 }
 
 // Fingerprints are the fingerprints of an addon's objects, as they were applied.
-type Fingerprints map[manifest.ID]Fingerprint
+type Fingerprints sets.Set[Fingerprint]
 
 // Fingerprints returns a copy of the remembered fingerprints.
 func (m Memory) Fingerprints() Fingerprints {
-	applied := make(Fingerprints, len(m))
-	for id, history := range m {
-		applied[id] = history.Applied
+	applied := sets.New[Fingerprint]()
+	for _, history := range m {
+		applied.Insert(history.Applied)
 	}
-	return applied
+	return Fingerprints(applied)
 }
 
 // Digest returns the digest of the addon's live objects that are as they were applied, and names the other objects.
 func (f Fingerprints) Digest(own []*live.Object, jobs map[string]record.Job) (digest string, unverified []string) {
 	var intact []*live.Object
 	for _, object := range watchedForDrift(own, jobs) {
-		if f[object.ID] == FingerprintOf(object) {
+		if _, applied := f[FingerprintOf(object)]; applied {
 			intact = append(intact, object)
 		} else {
 			unverified = append(unverified, record.ShortUID(object.UID))
