@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"testing"
+
+	"channeld.io/channeld/internal/testing/promises"
 )
 
 func TestTheDaemonNoticesEditsAlsoInNewDirectories(t *testing.T) {
@@ -162,6 +164,7 @@ func TestSIGHUPIsNeverLost(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			w := newWorld(t)
+			w.breaksPromise(promises.DaemonRepeatsNoWrite, "each full pass applies again, after all signals were sent")
 			w.write("a.yaml", anchor)
 			arrived, release := stallAt(w, match)
 			d := w.run()

@@ -220,8 +220,8 @@ func TestAnObjectThatChangesItsAPIGroupKeepsItsUID(t *testing.T) {
 		anchor,
 		object("events.k8s.io/v1", "Event", "twice", rest, "reportingController: test.io/a", "regarding: {namespace: $NS}"),
 	)
-	w.sync(0).lacks("deleted")
-	w.sync(0).lacks("deleted")
+	w.sync(0).lacks("deleted", "kept")
+	w.writesNothing(func() { w.sync(0) })
 	equal(t, "the UID", w.uid("Event/twice"), uid)
 }
 

@@ -122,7 +122,7 @@ func (p *Pruner) coverLeftovers(snapshot *env.Snapshot, unlisted map[schema.Grou
 
 func (p *Pruner) leftovers(desired *plan.Desired) (leftovers []*live.Object) {
 	for label := range p.withLeftovers {
-		leftovers = append(leftovers, desired.Leftovers(p.env.Cache.OfAddon(label))...)
+		leftovers = append(leftovers, desired.Leftovers(desired.WithoutAliases(p.env.Cache.OfAddon(label)))...)
 	}
 	return leftovers
 }
