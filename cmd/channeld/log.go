@@ -2,6 +2,8 @@ package main
 
 import (
 	"bufio"
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -25,7 +27,7 @@ func startLog(format string, verbosity int) error {
 	options := &slog.HandlerOptions{Level: slog.Level(-min(max(verbosity, 0), maxVerbosity))}
 	switch format {
 	case "text":
-		klog.SetSlogLogger(slog.New(slog.NewTextHandler(stderr, options)))
+		klog.SetSlogLogger(slog.New(withoutCancellations{slog.NewTextHandler(stderr, options)}))
 		return nil
 	case "json":
 		// slog's JSON leaves DEL and the C1 controls as they are, and terminals act on them.
@@ -35,12 +37,29 @@ func startLog(format string, verbosity int) error {
 			}
 			return attr
 		}
-		log := slog.New(slog.NewJSONHandler(stderr, options))
+		log := slog.New(withoutCancellations{slog.NewJSONHandler(stderr, options)})
 		klog.SetSlogLogger(log)
 		complain = func(topic, text string) { log.Warn(text, "topic", topic) }
 		return captureStderr(log)
 	}
 	return fmt.Errorf("--log-format %q: use text or json", format)
+}
+
+// withoutCancellations drops the errors that only say that channeld has cancelled a request. client-go logs such an
+// error if SIGTERM comes while it reads a reply.
+type withoutCancellations struct{ slog.Handler }
+
+func (h withoutCancellations) Handle(ctx context.Context, entry slog.Record) error {
+	for attr := range entry.Attrs {
+		if err, isError := attr.Value.Any().(error); isError && errors.Is(err, context.Canceled) {
+			return nil
+		}
+	}
+	return h.Handler.Handle(ctx, entry)
+}
+
+func (h withoutCancellations) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return withoutCancellations{h.Handler.WithAttrs(attrs)}
 }
 
 // captureStderr logs what kustomize and credential plugins print by themselves.
